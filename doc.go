@@ -1,0 +1,2 @@
+// Package evenkeel is a library for people who write Kubernetes controllers.
+package evenkeel
