@@ -46,3 +46,5 @@ $(SERVERS)/etcd:
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_PIN)
+
+-include test/node/node.mk
