@@ -63,6 +63,13 @@ func OnExit(spec *corev1.PodSpec, c *corev1.Container, kind Kind, code int32) Ac
 	return Container
 }
 
+// MayStartOver reports whether some exit of c would start the whole pod over.
+func MayStartOver(c *corev1.Container) bool {
+	return slices.ContainsFunc(c.RestartPolicyRules, func(rule corev1.ContainerRestartRule) bool {
+		return rule.Action == corev1.ContainerRestartRuleActionRestartAllContainers
+	})
+}
+
 // byRules returns None if no rule matches.
 func byRules(c *corev1.Container, code int32) Action {
 	for i := range c.RestartPolicyRules {
@@ -150,7 +157,8 @@ func (p *Pod) MayRun(c *corev1.Container, kind Kind, status *corev1.ContainerSta
 	case status != nil && status.State.Running != nil:
 		return true
 	case p.Closed:
-		return false
+		// A container that shows no exit in a deleted pod may have started since. The final phase will tell.
+		return p.FailedInit == nil && LastExit(status) == nil
 	case status == nil || status.State.Terminated == nil:
 		// Whatever its last exit was, the kubelet shows a container as waiting only if it means to start it.
 		return true

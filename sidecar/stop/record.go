@@ -1,0 +1,83 @@
+package stop
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// recordAnnotation holds a record as JSON.
+const recordAnnotation = "evenkeel-k8s.github.io/sidecar-stop"
+
+// record is what has been tried on a pod. Whoever can edit the pod can edit it, so it decides only when the caller's
+// strategies run, never what they do.
+type record struct {
+	// UID keeps a pod that was copied from another from inheriting its record.
+	UID      types.UID           `json:"uid"`
+	Sidecars map[string]*history `json:"sidecars"`
+}
+
+type history struct {
+	// Since is when the first strategy was first tried. It outlives Attempts, which each new round clears.
+	Since time.Time `json:"since"`
+	// Attempts is keyed by the strategy's name, so a controller's new version may list its strategies differently.
+	Attempts map[string]attempt `json:"attempts"`
+}
+
+type attempt struct {
+	// First and Last are the times of the first try and of the latest try or failure.
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// Restarts is the container's restart count at First.
+	Restarts int32 `json:"restarts,omitempty"`
+	// Error says why the last try failed. Unless it is Final, the try is repeated for one grace period.
+	Error string `json:"error,omitempty"`
+	Final bool   `json:"final,omitempty"`
+}
+
+// maxSkew is how far another replica's clock may be ahead of ours. Later times are forgotten, not waited for.
+const maxSkew = time.Minute
+
+// readRecord returns what is sound of the pod's record. Losing the rest only repeats a strategy.
+func readRecord(pod *corev1.Pod, now time.Time) record {
+	var r record
+	if err := json.Unmarshal([]byte(pod.Annotations[recordAnnotation]), &r); err != nil || r.UID != pod.UID || r.Sidecars == nil {
+		return record{UID: pod.UID, Sidecars: map[string]*history{}}
+	}
+	for container, h := range r.Sidecars {
+		if h == nil || h.Attempts == nil {
+			delete(r.Sidecars, container)
+			continue
+		}
+		for strategy, a := range h.Attempts {
+			a.Error = plain(a.Error)
+			h.Attempts[strategy] = a
+			if a.First.After(a.Last) || a.Last.Sub(now) > maxSkew {
+				delete(h.Attempts, strategy)
+			}
+		}
+	}
+	return r
+}
+
+func (r record) String() string {
+	data, _ := json.Marshal(r) // Its times are the clock's, or were read from JSON.
+	return string(data)
+}
+
+// maxText is the most characters of a reason. With it, a report on a sidecar fits in an event.
+const maxText = 300
+
+// plain makes text that a pod may have written fit for a log, an event or a terminal: short, printable and on one line.
+func plain(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	runes := []rune(strings.Join(words, " "))
+	if len(runes) > maxText {
+		runes = append(runes[:maxText-1], '…')
+	}
+	return string(runes)
+}
