@@ -1,0 +1,233 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Rule identifies a sort of finding. The values are stable.
+type Rule string
+
+// The rules, each with what it reports.
+const (
+	// WorkloadOverlap is a workload whose selector matches another's pods.
+	WorkloadOverlap Rule = "workload-overlap"
+	// SelectorMissesTemplate is a workload whose selector does not match its own template.
+	SelectorMissesTemplate Rule = "selector-misses-template"
+	// MatchesNothing is a selector that matches nothing. It is above Info only if it narrowly misses, or cannot match.
+	MatchesNothing Rule = "matches-nothing"
+	// SpansReleases is one release's Service, budget or NetworkPolicy that also selects another's pods.
+	SpansReleases Rule = "spans-releases"
+	// ServiceSelectsJob is a Service that has the pods of a Job, or other pods that run once, among its endpoints.
+	ServiceSelectsJob Rule = "service-selects-job"
+	// ServiceSelectsNonServer is a Service that sends a port both to pods that declare it and to pods that do not.
+	ServiceSelectsNonServer Rule = "service-selects-non-server"
+	// ServiceSpansWorkloads is a Service that balances between different applications. It is above Info only if the
+	// Service is labelled as one component and also reaches another.
+	ServiceSpansWorkloads Rule = "service-spans-workloads"
+	// BudgetOverlap is a pod under more than one PodDisruptionBudget.
+	BudgetOverlap Rule = "budget-overlap"
+	// BudgetUnscalable is a budget that needs a replica count from a controller that has none.
+	BudgetUnscalable Rule = "budget-unscalable"
+	// BudgetSpansWorkloads is a budget that counts unrelated pods together.
+	BudgetSpansWorkloads Rule = "budget-spans-workloads"
+	// HPAAmbiguous is a pod under more than one HorizontalPodAutoscaler.
+	HPAAmbiguous Rule = "hpa-ambiguous"
+	// HPAForeignPods is a HorizontalPodAutoscaler whose target's selector matches another workload's pods.
+	HPAForeignPods Rule = "hpa-foreign-pods"
+	// VPAOverlap is a pod under more than one VerticalPodAutoscaler that applies its recommendations.
+	VPAOverlap Rule = "vpa-overlap"
+	// VPAForeignPods is a VerticalPodAutoscaler whose target's selector matches another workload's pods.
+	VPAForeignPods Rule = "vpa-foreign-pods"
+	// TargetMissing is an autoscaler whose target is not in the input.
+	TargetMissing Rule = "target-missing"
+	// AntiAffinityForeignPods is a required term that spreads a workload's replicas and repels other pods too.
+	AntiAffinityForeignPods Rule = "anti-affinity-foreign-pods"
+	// MonitorDoubleScrape is a pod's port that ServiceMonitors or PodMonitors reach in more than one way.
+	MonitorDoubleScrape Rule = "monitor-double-scrape"
+	// MonitorPortMissing is a ServiceMonitor whose Services have none of the ports that it names.
+	MonitorPortMissing Rule = "monitor-port-missing"
+	// DuplicateObject is an object that two sources define. Only the later was audited.
+	DuplicateObject Rule = "duplicate-object"
+)
+
+// Severity says how sure and how grave a finding is. A graver one compares greater. As text it is its name in lower case.
+type Severity int
+
+const (
+	// Info may be deliberate, or explained by objects outside the input.
+	Info Severity = iota
+	// Warning is very likely a mistake, whose harm is mild or depends on circumstances.
+	Warning
+	// Error breaks something whenever the pods run.
+	Error
+)
+
+func (s Severity) String() string {
+	if s < Info || s > Error {
+		return fmt.Sprintf("Severity(%d)", int(s))
+	}
+	return [...]string{"info", "warning", "error"}[s]
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Severity) UnmarshalText(text []byte) error {
+	for known := Info; known <= Error; known++ {
+		if known.String() == string(text) {
+			*s = known
+			return nil
+		}
+	}
+	return fmt.Errorf("unknown severity %q", text)
+}
+
+// A Finding is one thing that is wrong. The wording of its sentences may change.
+type Finding struct {
+	Rule     Rule     `json:"rule"`
+	Severity Severity `json:"severity"`
+	// Objects has those that select, then those selected. A workload stands for its ReplicaSets, Jobs and pods.
+	Objects []Ref `json:"objects"`
+	// Selector is the selector at fault, or the first of several.
+	Selector string `json:"selector,omitempty"`
+	// Labels proves the finding: those of a pod that is wrongly selected, or that is narrowly missed.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Message says what was found, Consequence what will go wrong, and Fix what to change.
+	Message     string `json:"message"`
+	Consequence string `json:"consequence"`
+	Fix         string `json:"fix"`
+}
+
+// String returns the finding on one line, for an event or an admission warning.
+func (f Finding) String() string { return fmt.Sprintf("%s: %s %s", f.Rule, f.Message, f.Fix) }
+
+// identity is equal for findings that say the same about the same objects.
+func (f Finding) identity() string {
+	parts := []string{string(f.Rule), f.Severity.String()}
+	for _, ref := range f.Objects {
+		parts = append(parts, ref.Group, ref.Kind, ref.Namespace, ref.Name)
+	}
+	return strings.Join(parts, "\x00")
+}
+
+// A Ref names an object.
+type Ref struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	// Name is the generateName of an object that has no name yet.
+	Name string `json:"name"`
+	// Source is what [Auditor.AddFrom] was told.
+	Source string `json:"source,omitempty"`
+}
+
+func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+
+// A draft is a finding before silenced objects are taken out.
+type draft struct {
+	rule     Rule
+	severity Severity
+	group    *group    // whose selector is at fault
+	subjects []*object // what selects
+	others   []*shape  // what is selected; a draft that has some is dropped if all are silenced
+	// own, unless nil, is what the selector should match. The fix then names a label that tells it from others.
+	own []*shape
+	// beside, unless nil, is a workload that the message compares the others with, as {beside}.
+	beside *shape
+	// subjectsNeeded is the number of subjects, if more than one, that it takes to make the finding.
+	subjectsNeeded int
+
+	// In message, {subjects} and {others} stand for lists of names.
+	message, consequence, fix string
+}
+
+func (w *world) report(d draft) {
+	subjects := keep(d.subjects, func(o *object) bool {
+		return !o.ignores(d.rule) && (w.targets[o] == nil || !w.targets[o].ignores(d.rule))
+	})
+	others := keep(d.others, func(s *shape) bool { return !s.owner.ignores(d.rule) && !s.from.ignores(d.rule) })
+	if len(subjects) < max(d.subjectsNeeded, 1) || len(others) == 0 && len(d.others) > 0 {
+		return
+	}
+
+	f := Finding{Rule: d.rule, Severity: d.severity, Consequence: d.consequence, Fix: d.fix}
+	if running := keep(others, func(s *shape) bool { return !s.owner.dormant }); len(running) > 0 {
+		others = running
+	} else if len(others) > 0 && d.rule != MatchesNothing && d.rule != SelectorMissesTemplate {
+		f.Severity = Info // Nothing is harmed until someone scales them up.
+	}
+	owners := make([]*object, len(others))
+	for i, s := range others {
+		owners[i] = s.owner.object
+	}
+	named := slices.Clone(subjects)
+	for _, o := range subjects {
+		if target := w.targets[o]; target != nil {
+			named = append(named, target)
+		}
+	}
+	named = append(named, owners...)
+	if d.beside != nil {
+		named = append(named, d.beside.owner.object)
+	}
+	for _, o := range distinct(named) {
+		f.Objects = append(f.Objects, o.ref())
+	}
+	identity := f.identity()
+	if w.reported[identity] {
+		return
+	}
+	w.reported[identity] = true
+
+	if d.group != nil {
+		f.Selector = d.group.text
+		if len(others) > 0 {
+			f.Labels = others[0].evidence(d.group.selector)
+		}
+	}
+	if label := telltale(d.own, others); label != "" {
+		f.Fix += fmt.Sprintf(" The label %s tells them apart.", label)
+	}
+	f.Message = strings.NewReplacer("{subjects}", names(subjects), "{others}", names(owners), "{beside}", names(named[len(named)-1:])).Replace(d.message)
+	w.findings = append(w.findings, f)
+}
+
+// names lists the first few objects for a sentence.
+func names(objects []*object) string {
+	const most = 3
+	objects = distinct(objects)
+	var parts []string
+	for _, o := range objects[:min(len(objects), most)] {
+		parts = append(parts, o.Kind+" "+o.name)
+	}
+	if len(objects) > most {
+		parts = append(parts, fmt.Sprintf("%d more", len(objects)-most))
+	}
+	if last := len(parts) - 1; last > 0 {
+		return strings.Join(parts[:last], ", ") + " and " + parts[last]
+	}
+	return strings.Join(parts, "")
+}
+
+// keep returns a new slice of the items that ok accepts.
+func keep[T any](items []T, ok func(T) bool) (kept []T) {
+	for _, item := range items {
+		if ok(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// distinct returns a new slice of the first occurrence of each item.
+func distinct[T comparable](items []T) []T {
+	seen := map[T]bool{}
+	return keep(items, func(item T) bool {
+		first := !seen[item]
+		seen[item] = true
+		return first
+	})
+}
