@@ -50,7 +50,9 @@ func (g Gate) withDefaults() Gate {
 func (g Gate) Mount(pod *corev1.Pod, main Main) error { return g.withDefaults().add(pod, main, false) }
 
 // Hold is [Gate.Mount], and also makes each main container wait, by running its command through a few lines of /bin/sh.
-// So each needs a shell in its image, and a command, since the pod does not tell what the image's entrypoint is.
+// So each needs a shell in its image, and a command, since the pod does not tell what the image's entrypoint is. Some
+// shells drop variables with names such as discovery.type: Hold refuses those in env, and cannot see those in envFrom.
+// It also refuses a postStart hook, which would run ahead of the command and could keep the sidecars from starting.
 //
 // A container with no startup probe gets one that passes when the gate opens. That keeps its liveness probe from
 // killing it while it waits, and tells [Gate.Patch] that it has started. A startup probe of its own must allow for the
@@ -125,6 +127,15 @@ const waitScript = `trap 'exit 143' TERM; until [ -s "$0" ]; do sleep 0.1 2>/dev
 func (g Gate) addWait(c *corev1.Container) error {
 	if len(c.Command) == 0 {
 		return errors.New("it has no command to hold back: set one, or use Gate.Mount and wait in the program")
+	}
+	for _, env := range c.Env {
+		if len(content.IsCIdentifier(env.Name)) > 0 {
+			return fmt.Errorf("a shell may drop its variable %q: use Gate.Mount and wait in the program", env.Name)
+		}
+	}
+	if c.Lifecycle != nil && c.Lifecycle.PostStart != nil {
+		// The kubelet starts no later container, and reports no status, until the hook returns.
+		return errors.New("its postStart hook would run before its command: use Gate.Mount and wait in the program")
 	}
 	// The kubelet expands $(NAME) in commands, unless the $ is doubled.
 	wait := []string{"/bin/sh", "-c", waitScript, strings.ReplaceAll(g.Path, "$", "$$")}

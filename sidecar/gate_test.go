@@ -92,6 +92,12 @@ func TestHoldErrorsLeaveThePod(t *testing.T) {
 		{sidecar.Gate{}, tp.New("Never", good, tp.Absent("main2")), `"main2": it has no command`},
 		{sidecar.Gate{}, tp.New("Never", tp.Absent("other")), "starts with"},
 		{sidecar.Gate{}, nil, "nil"},
+		{sidecar.Gate{}, tp.New("Never", good.With(func(c *corev1.Container) {
+			c.Env = []corev1.EnvVar{{Name: "HOME"}, {Name: "discovery.type"}}
+		})), `"discovery.type"`},
+		{sidecar.Gate{}, tp.New("Never", good.With(func(c *corev1.Container) {
+			c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{}}
+		})), "postStart"},
 		{sidecar.Gate{}, taken, "not this gate's"},
 		{sidecar.Gate{Path: "/data/ready"}, tp.New("Never", good.With(func(c *corev1.Container) {
 			c.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data/"}}
@@ -146,6 +152,7 @@ func TestPatchOpensAndNudges(t *testing.T) {
 		{"main is done", tp.New("Never", tp.Exited("main", 1), tp.Ready("s")), nil},
 		{"no probe to tell", tp.New("Never", tp.Ready("main"), tp.Ready("s")), twoMinutes},
 		{"probe has not passed", tp.New("Never", tp.Running("main").With(probed)), append(slices.Clone(twoMinutes), 122, 152, 182, 212, 242, 272)},
+		{"main is not up yet", tp.New("Never", tp.Waiting("main", "ImagePullBackOff").With(probed)), []int{0}},
 		{"probe passed", open("", tp.New("Never", tp.Ready("main").With(probed))), nil},
 		{"probe passed, yet the gate is shut", tp.New("Never", tp.Ready("main").With(probed)), []int{0}},
 		{"one step is over", open("", tp.New("Never", tp.Exited("main1", 0), tp.Running("main2"))), nil},

@@ -73,11 +73,13 @@ func FromTemplate(template *corev1.PodTemplateSpec) Main {
 }
 
 // Record notes in an annotation which containers pod has, for [Recorded]. Call it just before creating the pod.
+// The pod gets a new map of annotations, since it may share its own with a cached template.
 func Record(pod *corev1.Pod) {
 	names := make([]string, len(pod.Spec.Containers))
 	for i := range names {
 		names[i] = pod.Spec.Containers[i].Name
 	}
+	pod.Annotations = maps.Clone(pod.Annotations)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, recordAnnotation, strings.Join(names, ","))
 }
 

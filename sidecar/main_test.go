@@ -47,6 +47,17 @@ func TestTemplateContainerMadeNative(t *testing.T) {
 	}
 }
 
+func TestRecordReplacesTheTemplatesClaim(t *testing.T) {
+	const key = "evenkeel-k8s.github.io/main-containers"
+	shared := map[string]string{key: "proxy"}
+	pod := tp.New("Never", tp.Absent("a"), tp.Absent("b"))
+	pod.Annotations = shared
+	sidecar.Record(pod)
+	if pod.Annotations[key] != "a,b" || shared[key] != "proxy" {
+		t.Errorf("the pod has %v, and its template %v", pod.Annotations, shared)
+	}
+}
+
 func TestMainIsImmutable(t *testing.T) {
 	list, tmpl := []string{"work"}, template("work")
 	mains := []sidecar.Main{sidecar.Named(list...), sidecar.FromTemplate(tmpl)}

@@ -185,7 +185,8 @@ func (v View) WaitingFor() iter.Seq[Container] {
 }
 
 // Hopeless returns a sidecar that will never be ready: it has failed and will not be restarted, or its image has an
-// invalid name. Once main is done, nothing is waiting and it returns false, however the sidecars then end.
+// invalid name. Once main is done, nothing is waiting and it returns false, however the sidecars then end. To tell a
+// main that is held from one that has lost a sidecar midway, see [Gate.Opened].
 func (v View) Hopeless() (hopeless Container, ok bool) {
 	if v.done || v.ready {
 		return hopeless, false

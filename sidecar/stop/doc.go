@@ -8,9 +8,10 @@
 // # Guarantees
 //
 // Stop acts only on what [sidecar.View.ToStop] names in the pod as the server has it, and never on a namesake of the
-// pod. It never deletes the pod. Its progress is in an annotation on the pod, written before each action, so repeated
-// calls, other replicas and a restarted controller all carry on from the same point. Commands, ports and paths come
-// from the caller or the table of injectors, never from the pod, and the only host that it talks to is the API server.
+// pod. It never deletes the pod. Its progress is in an annotation on the pod, written before and after each action, so
+// repeated calls, other replicas and a restarted controller all carry on from the same point, and an action that was
+// cut short is repeated. Commands, ports and paths come from the caller or the table of injectors, never from the pod,
+// and the only host that it talks to is the API server.
 //
 // # Permissions
 //

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-k8s/evenkeel/sidecar"
 )
@@ -97,7 +98,7 @@ func forward(ctx context.Context, t *target, port string, request *http.Request)
 		headers.Set(corev1.StreamType, kind)
 		headers.Set(corev1.PortHeader, port)
 		headers.Set(corev1.PortForwardRequestIDHeader, "0")
-		if streams[i], err = conn.CreateStream(headers); err != nil {
+		if streams[i], err = createStream(ctx, conn, headers); err != nil {
 			return 0, fmt.Errorf("forwarding port %s: %w", port, err)
 		}
 	}
@@ -131,4 +132,22 @@ func forward(ctx context.Context, t *target, port string, request *http.Request)
 		return 0, nil
 	}
 	return 0, fmt.Errorf("calling port %s: %w", port, err)
+}
+
+// createStream returns when ctx ends. The library waits 30 seconds for the node's reply even on a closed connection,
+// so its goroutine may outlive the call by that long.
+func createStream(ctx context.Context, conn httpstream.Connection, headers http.Header) (httpstream.Stream, error) {
+	var stream httpstream.Stream
+	created := make(chan error, 1)
+	go func() {
+		var err error
+		stream, err = conn.CreateStream(headers)
+		created <- err
+	}()
+	select {
+	case err := <-created:
+		return stream, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }

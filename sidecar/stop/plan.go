@@ -28,6 +28,7 @@ type action struct {
 	container sidecar.Container
 	strategy  *Strategy
 	err       error // Set once it has been taken.
+	recorded  bool  // Its result has been written to the pod.
 }
 
 // plan is the next step for one pod.
@@ -38,7 +39,7 @@ type plan struct {
 	taken []*action // By this call to Stop, which repeats none of them.
 
 	due     []*action
-	record  record // With the failures of taken, and with due as if it had been done.
+	record  record // With the results of taken, and with due as begun.
 	changed bool   // The record differs from the pod's.
 	result  Result // True once due has been done.
 }
@@ -48,24 +49,25 @@ func (pl planner) plan(pod *corev1.Pod, view sidecar.View, taken []*action, now 
 	for c := range view.ToStop() {
 		if p.record.Sidecars == nil {
 			p.record = readRecord(pod, now)
-			p.noteFailures()
+			p.noteResults()
 		}
 		p.result.Sidecars = append(p.result.Sidecars, p.decide(c))
 	}
 	return p
 }
 
-func (p *plan) noteFailures() {
+func (p *plan) noteResults() {
 	for _, done := range p.taken {
 		h := p.record.Sidecars[done.container.Name]
-		if done.err == nil || h == nil {
+		if done.recorded || h == nil || !h.Attempts[done.strategy.name].Begun {
 			continue
 		}
-		reason, final := explain(done.err)
-		if a, ok := h.Attempts[done.strategy.name]; ok && a.Error == "" {
-			a.Last, a.Error, a.Final = p.now, reason, final
-			h.Attempts[done.strategy.name], p.changed = a, true
+		a := h.Attempts[done.strategy.name]
+		a.Begun, a.Last = false, p.now
+		if done.err != nil {
+			a.Error, a.Final = explain(done.err)
 		}
+		h.Attempts[done.strategy.name], p.changed = a, true
 	}
 }
 
@@ -95,7 +97,7 @@ func (p *plan) decide(c sidecar.Container) Report {
 		case reason != "":
 		case tried && !a.Final && p.now.Before(deadline):
 			return p.carryOn(report, c, s, h, deadline)
-		case tried:
+		case tried && !a.Begun: // One that was only begun may never have reached the sidecar, so it counts as untried.
 			reason = gaveWay(c, a, deadline)
 			if deadline.After(spentAt) {
 				spentAt = deadline
@@ -155,7 +157,7 @@ func (p *plan) carryOn(report Report, c sidecar.Container, s *Strategy, h *histo
 	return report
 }
 
-// try makes s due, and records it as having gone well.
+// try makes s due, and records it as begun.
 func (p *plan) try(report Report, c sidecar.Container, s *Strategy, h *history) Report {
 	report.State, report.Strategy = Asked, s.name
 	if p.took(c, s) {
@@ -164,7 +166,7 @@ func (p *plan) try(report Report, c sidecar.Container, s *Strategy, h *history) 
 		return report
 	}
 	a := h.Attempts[s.name]
-	a.Last, a.Error = p.now, ""
+	a.Last, a.Begun, a.Error = p.now, true, ""
 	h.Attempts[s.name] = a
 	p.record.Sidecars[c.Name], p.changed = h, true
 	p.due = append(p.due, &action{container: c, strategy: s})

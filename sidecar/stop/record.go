@@ -13,9 +13,12 @@ import (
 // recordAnnotation holds a record as JSON.
 const recordAnnotation = "evenkeel-k8s.github.io/sidecar-stop"
 
+const recordVersion = 1
+
 // record is what has been tried on a pod. Whoever can edit the pod can edit it, so it decides only when the caller's
 // strategies run, never what they do.
 type record struct {
+	Version int `json:"v"`
 	// UID keeps a pod that was copied from another from inheriting its record.
 	UID      types.UID           `json:"uid"`
 	Sidecars map[string]*history `json:"sidecars"`
@@ -34,6 +37,8 @@ type attempt struct {
 	Last  time.Time `json:"last"`
 	// Restarts is the container's restart count at First.
 	Restarts int32 `json:"restarts,omitempty"`
+	// Begun means that the last try was announced and its result is not in: it is under way, or its caller died.
+	Begun bool `json:"begun,omitempty"`
 	// Error says why the last try failed. Unless it is Final, the try is repeated for one grace period.
 	Error string `json:"error,omitempty"`
 	Final bool   `json:"final,omitempty"`
@@ -45,8 +50,9 @@ const maxSkew = time.Minute
 // readRecord returns what is sound of the pod's record. Losing the rest only repeats a strategy.
 func readRecord(pod *corev1.Pod, now time.Time) record {
 	var r record
-	if err := json.Unmarshal([]byte(pod.Annotations[recordAnnotation]), &r); err != nil || r.UID != pod.UID || r.Sidecars == nil {
-		return record{UID: pod.UID, Sidecars: map[string]*history{}}
+	err := json.Unmarshal([]byte(pod.Annotations[recordAnnotation]), &r)
+	if err != nil || r.Version != recordVersion || r.UID != pod.UID || r.Sidecars == nil {
+		return record{Version: recordVersion, UID: pod.UID, Sidecars: map[string]*history{}}
 	}
 	for container, h := range r.Sidecars {
 		if h == nil || h.Attempts == nil {

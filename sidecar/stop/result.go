@@ -15,8 +15,10 @@ type Result struct {
 }
 
 // Stuck reports whether some sidecar has outlasted every strategy, so that the pod is not going to end by itself.
-func (r Result) Stuck() bool {
-	return slices.ContainsFunc(r.Sidecars, func(s Report) bool { return s.State == Stuck })
+func (r Result) Stuck() bool { return r.has(Stuck) }
+
+func (r Result) has(state State) bool {
+	return slices.ContainsFunc(r.Sidecars, func(s Report) bool { return s.State == state })
 }
 
 // String describes the result on one line, for an event or a condition.

@@ -71,7 +71,8 @@ const maxConflicts = 5
 
 // Stop takes the next step towards ending each sidecar that keeps pod alive, and returns without waiting for the
 // effect. The pod may come from a cache, and is not changed. When no step is due, as while main runs, Stop makes no
-// request. Call it again when the pod changes, and after [Result.RequeueAfter].
+// request; otherwise it returns when its requests are answered, or after [Options.Timeout] for one that is not. Call it
+// again when the pod changes, and after [Result.RequeueAfter].
 //
 // A strategy that is refused or cannot work gives way to the next within the same call, and is reported in the result.
 // An error means that main does not fit the pod, that ctx ended, or that the pod could not be read or annotated for a
@@ -100,10 +101,12 @@ func (s *Stopper) Stop(ctx context.Context, pod *corev1.Pod, main sidecar.Main) 
 	return result, nil
 }
 
-// run plans from the server's copy of the pod, records the plan there, acts on it, and repeats while actions fail.
-// The record is written only over the version that it was planned from, so of two racing calls, one acts.
+// run plans from the server's copy of the pod, records the plan there, acts on it, and repeats until the results are
+// recorded too and nothing more is due. The record is written only over the version that it was planned from, so of two
+// racing calls, one acts.
 func (s *Stopper) run(ctx context.Context, pod *corev1.Pod, main sidecar.Main) (Result, error) {
 	var taken []*action
+	var settled *Result // Kept, since a sidecar that obeys at once is missing from later plans.
 	live, err := s.api.get(ctx, pod)
 	for conflicts := 0; err == nil; {
 		view := sidecar.Classify(live, main)
@@ -111,14 +114,22 @@ func (s *Stopper) run(ctx context.Context, pod *corev1.Pod, main sidecar.Main) (
 			return Result{}, err
 		}
 		p := s.planner.plan(live, view, taken, s.clock.Now())
+		if len(p.due) > 0 {
+			settled = nil
+		} else if settled == nil && p.result.has(Asked) {
+			settled = &p.result
+		}
 		if !p.changed {
-			return p.result, nil
+			return *cmp.Or(settled, &p.result), nil
 		}
 		live, err = s.api.annotate(ctx, live, recordAnnotation, p.record.String())
 		if apierrors.IsConflict(err) && conflicts < maxConflicts {
 			conflicts++
 			live, err = s.api.get(ctx, pod)
 		} else if err == nil {
+			for _, a := range taken {
+				a.recorded = true
+			}
 			s.act(ctx, live, main, p.due)
 			taken, err = append(taken, p.due...), ctx.Err()
 		}
