@@ -12,7 +12,9 @@ set -euo pipefail
 
 version=1.34.3
 programs=${CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/evenkeel}/node-v$version
-export PATH=$programs/k8s/bin:$programs/debs/usr/bin:$programs/debs/usr/sbin:$PATH:/usr/sbin:/sbin
+self=$(realpath "$0")
+
+use_programs() { export PATH=$programs/k8s/bin:$programs/debs/usr/bin:$programs/debs/usr/sbin:$PATH:/usr/sbin:/sbin; }
 
 fail() {
   echo "cluster.sh: $*" >&2
@@ -20,9 +22,13 @@ fail() {
 }
 
 install_programs() {
+  mkdir -p "${programs%/*}"
+  exec 9>"$programs.lock"
+  flock 9
   [[ ! -e $programs/installed ]] || return 0
-  command -v micromamba >/dev/null && command -v apt-get >/dev/null ||
-    fail "installing a node needs micromamba and apt; docs/testing.md shows how to use an existing cluster instead"
+  for tool in micromamba apt-get; do
+    command -v $tool >/dev/null || fail "installing a node needs $tool; docs/testing.md shows how to use an existing cluster"
+  done
   rm -rf "$programs"
   mkdir -p "$programs/debs"
   micromamba create -q -y -p "$programs/k8s" --override-channels -c conda-forge \
@@ -77,6 +83,10 @@ run_apiserver() {
 # The kubelet and runc would change kernel settings, cgroups and system folders of the host.
 shield_host() {
   local path
+  mkdir programs
+  mount --bind "$programs" programs # They may be in a folder that is about to be hidden.
+  programs=$PWD/programs
+  use_programs
   for path in /proc/sys/kernel /proc/sys/vm; do
     mount --bind $path $path
     mount -o remount,bind,ro $path
@@ -99,7 +109,7 @@ load_images() {
     tar -C rootfs -cf "image/$name.tar" "$([[ $name == nop ]] && echo true || echo bin)"
     digest=$(sha256sum "image/$name.tar" | cut -d' ' -f1)
     printf '{"architecture":"%s","os":"linux","config":{%s,"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-      "$(go env GOARCH)" "${command[$name]}" "$digest" >"image/$name.json"
+      "$(dpkg --print-architecture)" "${command[$name]}" "$digest" >"image/$name.json"
     manifest+=("{\"Config\":\"$name.json\",\"RepoTags\":[\"localhost/$name:1\"],\"Layers\":[\"$name.tar\"]}")
   done
   (IFS=, && echo "[${manifest[*]}]") >image/manifest.json
@@ -149,14 +159,16 @@ YAML
   await kubectl get serviceaccount default
 }
 
+use_programs
 if [[ -n ${EVENKEEL_CLUSTER_DIR:-} ]]; then
+  [[ ${1:-} != --node ]] || { start_node; exit; }
   (($$ == 1)) || fail "EVENKEEL_CLUSTER_DIR is set; cannot run inside another cluster"
   export KUBECONFIG=$EVENKEEL_CLUSTER_DIR/kubeconfig EVENKEEL_KUBECONFIG=$EVENKEEL_CLUSTER_DIR/kubeconfig
   export EVENKEEL_CONTEXT=test EVENKEEL_WEBHOOK_HOST=127.0.0.1
   export EVENKEEL_BUSYBOX_IMAGE=localhost/busybox:1 EVENKEEL_NOP_IMAGE=localhost/nop:1
   pushd "$EVENKEEL_CLUSTER_DIR" >/dev/null
   start_control_plane
-  start_node
+  unshare --mount bash "$self" --node # The command keeps the folders that the node is shielded from.
   popd >/dev/null
   env --default-signal=INT,QUIT "$@"
   exit
@@ -174,10 +186,15 @@ dir=$(mktemp -d)
 # Containers need more ids than the one that unshare maps by itself, so the maps are written from outside.
 EVENKEEL_CLUSTER_DIR=$dir unshare --user sh -c \
   'until [ "$(id -g)" = 0 ]; do sleep 0.05; done; exec setpriv --pdeathsig KILL unshare -nmpfui --mount-proc --kill-child "$@"' \
-  sh bash "$0" "$@" <&0 &
+  sh bash "$self" "$@" <&0 &
 child=$!
 trap 'kill -9 $child 2>/dev/null || true; rm -rf "$dir"' EXIT
 until [[ $(readlink /proc/$child/ns/user) != "$(readlink /proc/self/ns/user)" ]]; do sleep 0.05; done
 echo '0 0 65536' >/proc/$child/uid_map
 echo '0 0 65536' >/proc/$child/gid_map
-wait $child
+wait $child || {
+  status=$?
+  logs=$(mktemp -d --tmpdir evenkeel-cluster-logs.XXXXXX)
+  cp "$dir"/*.log "$logs" && echo "cluster.sh: the servers' logs are in $logs" >&2
+  exit $status
+}

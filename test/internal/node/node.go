@@ -5,6 +5,7 @@
 package node
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 )
@@ -29,19 +31,46 @@ func setting(tb testing.TB, name string) string {
 	return value
 }
 
+func loader(tb testing.TB) clientcmd.ClientConfig {
+	tb.Helper()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: setting(tb, "EVENKEEL_KUBECONFIG")},
+		&clientcmd.ConfigOverrides{CurrentContext: os.Getenv("EVENKEEL_CONTEXT")},
+	)
+}
+
 // Config returns an administrator's access to the cluster, with no rate limit.
 func Config(tb testing.TB) *rest.Config {
 	tb.Helper()
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-		&clientcmd.ClientConfigLoadingRules{ExplicitPath: setting(tb, "EVENKEEL_KUBECONFIG")},
-		&clientcmd.ConfigOverrides{CurrentContext: os.Getenv("EVENKEEL_CONTEXT")},
-	).ClientConfig()
+	config, err := loader(tb).ClientConfig()
 	if err != nil {
 		tb.Fatal(err)
 	}
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 	return config
+}
+
+// Kubeconfig returns the path of a kubeconfig that acts as user, such as system:serviceaccount:NAMESPACE:NAME, for a
+// program that the test starts.
+func Kubeconfig(tb testing.TB, user string) string {
+	tb.Helper()
+	config, err := loader(tb).RawConfig()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	config.CurrentContext = cmp.Or(os.Getenv("EVENKEEL_CONTEXT"), config.CurrentContext)
+	if err := clientcmdapi.MinifyConfig(&config); err != nil {
+		tb.Fatal(err)
+	}
+	for _, auth := range config.AuthInfos {
+		auth.Impersonate = user
+	}
+	path := filepath.Join(tb.TempDir(), "kubeconfig")
+	if err := clientcmd.WriteToFile(config, path); err != nil {
+		tb.Fatal(err)
+	}
+	return path
 }
 
 // Busybox returns an image that has busybox's programs and no entrypoint, so a container's args are its command.
