@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -23,6 +24,10 @@ type Error struct {
 	// Verb is "list" or "watch", as in RBAC rules.
 	Verb string
 	Err  error
+}
+
+func requestError(resource schema.GroupResource, verb, namespace string, opts metav1.ListOptions, err error) *Error {
+	return &Error{Resource: resource, Namespace: namespace, Selector: and(opts.LabelSelector, opts.FieldSelector), Verb: verb, Err: err}
 }
 
 var errHungUp = errors.New("the connection timed out or was closed at once")

@@ -49,7 +49,8 @@ type Factory struct {
 	informers []*shared
 	// waiting are the informers that Run has yet to start.
 	waiting []*shared
-	keepers []*Keeper
+	// wards are those of the running keepers.
+	wards map[schema.GroupResource][]*ward
 	// ctx is that of Run, or nil before it.
 	ctx context.Context
 }
@@ -65,6 +66,7 @@ func NewFactory(opts Options) (*Factory, error) {
 		transform: opts.Transform,
 		resync:    opts.Resync,
 		filters:   map[schema.GroupResource][]*Filter{},
+		wards:     map[schema.GroupResource][]*ward{},
 		byKey:     map[informerKey]any{},
 	}
 	if f.transform == nil {
@@ -116,7 +118,7 @@ func (f *Factory) newShared(resource schema.GroupResource, c client, resync time
 	}
 	u := newUnion(resource, c, filters)
 	u.transform = f.transform
-	u.claim = func(ctx context.Context, obj Object) bool { return f.claim(ctx, resource, obj) }
+	u.wards = func() []*ward { return f.wardsOf(resource) }
 	s := newShared(u, resync, indexers)
 	if err != nil {
 		s.invalid = fmt.Errorf("informer of %s: %w", resource, err)
@@ -187,9 +189,17 @@ func (f *Factory) snapshot() (informers []*shared, stopped bool) {
 // retrying, so a later call may succeed. It waits out an overloaded or starting server; if ctx ends first, the error
 // names the resources that have not synced, with the last answers.
 func (f *Factory) WaitForSync(ctx context.Context) error {
+	return f.waitFor(ctx, func() []*shared {
+		informers, _ := f.snapshot()
+		return slices.Clone(informers)
+	})
+}
+
+// waitFor is WaitForSync for some of the informers. It changes the slices that current returns.
+func (f *Factory) waitFor(ctx context.Context, current func() []*shared) error {
 	for {
-		informers, stopped := f.snapshot()
-		informers = slices.DeleteFunc(slices.Clone(informers), (*shared).HasSynced)
+		_, stopped := f.snapshot()
+		informers := slices.DeleteFunc(current(), (*shared).HasSynced)
 		if len(informers) == 0 {
 			return nil
 		}

@@ -62,6 +62,7 @@ func (s fakeSource) Delete(item any) error {
 }
 
 func (s fakeSource) Replace(items []any, _ string) error {
+	s.union.noteGap()
 	present := sets.New[cache.ObjectName]()
 	for _, item := range items {
 		present.Insert(cache.MetaObjectToName(item.(Object)))

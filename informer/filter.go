@@ -57,16 +57,11 @@ func checkFilters(filters []Filter) ([]*Filter, error) {
 }
 
 func (f *Filter) check() error {
-	if f.Namespaces != nil && len(f.Namespaces) == 0 {
-		return errors.New("the list of namespaces is empty: leave it nil for all namespaces")
+	if err := checkNamespaces(f.Namespaces); err != nil {
+		return err
 	}
 	if !f.selects() && f.Namespaces == nil && !f.everything {
 		return errors.New("it matches all objects: use informer.Everything() if that is meant")
-	}
-	for _, namespace := range f.Namespaces {
-		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
-			return fmt.Errorf("bad namespace %q: %s", namespace, strings.Join(problems, "; "))
-		}
 	}
 	// Selectors can be built from any text, and a comma in it would reach the server as another requirement.
 	requirements, _ := f.Labels.Requirements()
@@ -78,6 +73,18 @@ func (f *Filter) check() error {
 	for _, r := range f.Fields.Requirements() {
 		if r.Field == "" || strings.ContainsAny(r.Field, `,=!\ `) {
 			return fmt.Errorf("bad field selector %q: %q is not a field's path", f.Fields, r.Field)
+		}
+	}
+	return nil
+}
+
+func checkNamespaces(namespaces []string) error {
+	if namespaces != nil && len(namespaces) == 0 {
+		return errors.New("the list of namespaces is empty: leave it nil for all namespaces")
+	}
+	for _, namespace := range namespaces {
+		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+			return fmt.Errorf("bad namespace %q: %s", namespace, strings.Join(problems, "; "))
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,42 +65,63 @@ func (l Label) Stamp(objects ...metav1.Object) {
 		if l.key == "" || isNil(obj) {
 			continue
 		}
-		stamped := map[string]string{}
-		maps.Copy(stamped, obj.GetLabels())
-		stamped[l.key] = l.value
-		obj.SetLabels(stamped)
+		if u, ok := obj.(*unstructured.Unstructured); ok { // Its getter would drop all labels if one is not a string.
+			if stamped, err := l.stamped(u.Object); err == nil { // Otherwise the server refuses the object.
+				u.Object = stamped
+			}
+			continue
+		}
+		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{l.key: l.value}))
 	}
 }
 
 // StampTemplate sets the label on the pod template at a path in an unstructured object, such as "spec", "template".
-// It fails if there is no template there, or its labels are not strings.
+// It replaces the template by a copy, so one that was taken from a cached parent stays as it is. It fails if there is
+// no template there.
 func (l Label) StampTemplate(obj *unstructured.Unstructured, path ...string) error {
 	if obj == nil || len(path) == 0 {
 		return errors.New("stamping a template needs an object and a path")
 	}
-	where := strings.Join(path, ".")
-	value, _, err := unstructured.NestedFieldNoCopy(obj.Object, path...)
-	template, ok := value.(map[string]any)
-	if err != nil || !ok || template == nil {
+	where, last := strings.Join(path, "."), len(path)-1
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path[:last]...)
+	holder, _ := value.(map[string]any)
+	template, _ := holder[path[last]].(map[string]any)
+	if template == nil {
 		return fmt.Errorf("%s %q has no template at %s", obj.GetKind(), obj.GetName(), where)
 	}
-	// YAML with an empty "metadata:" or "labels:" decodes to null.
-	metadata, ok := template["metadata"].(map[string]any)
-	if !ok && template["metadata"] != nil {
-		return fmt.Errorf("%s.metadata is a %T, not an object", where, template["metadata"])
+	stamped, err := l.stamped(template)
+	if err != nil {
+		return fmt.Errorf("%s %q: %s.%w", obj.GetKind(), obj.GetName(), where, err)
 	}
-	stamped := &unstructured.Unstructured{Object: map[string]any{}}
-	if metadata != nil {
-		stamped.Object["metadata"] = maps.Clone(metadata)
+	if l.key != "" {
+		holder[path[last]] = stamped
 	}
-	if metadata["labels"] != nil {
-		if _, _, err := unstructured.NestedNullCoercingStringMap(obj.Object, slices.Concat(path, []string{"metadata", "labels"})...); err != nil {
-			return err
-		}
-	}
-	l.Stamp(stamped)
-	maps.Copy(template, stamped.Object)
 	return nil
+}
+
+// stamped returns a copy of an object or template that has the label. Only the maps on the way to it are new.
+func (l Label) stamped(object map[string]any) (map[string]any, error) {
+	result := map[string]any{}
+	maps.Copy(result, object)
+	at, path := result, []string{"metadata", "labels"}
+	for i, field := range path {
+		old, ok := at[field].(map[string]any)
+		if set, typed := at[field].(map[string]string); typed { // As in an object built by hand.
+			old, ok = map[string]any{}, true
+			for key, value := range set {
+				old[key] = value
+			}
+		}
+		if !ok && at[field] != nil { // YAML with an empty "metadata:" or "labels:" decodes to null.
+			return nil, fmt.Errorf("%s is a %T, not a map[string]any", strings.Join(path[:i+1], "."), at[field])
+		}
+		next := map[string]any{}
+		maps.Copy(next, old)
+		at[field] = next
+		at = next
+	}
+	at[l.key] = l.value
+	return result, nil
 }
 
 // on reports whether obj has the label.

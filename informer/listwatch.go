@@ -2,17 +2,14 @@ package informer
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"reflect"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -62,14 +59,7 @@ func (s *source) fail(ctx context.Context, verb string, err error) error {
 	if ctx.Err() != nil || expired(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 		return err
 	}
-	opts := s.filter.narrow(metav1.ListOptions{})
-	failure := &Error{
-		Resource:  s.union.resource,
-		Namespace: s.namespace,
-		Selector:  and(opts.LabelSelector, opts.FieldSelector),
-		Verb:      verb,
-		Err:       err,
-	}
+	failure := requestError(s.union.resource, verb, s.namespace, s.filter.narrow(metav1.ListOptions{}), err)
 	s.locked(func(u *union) { u.health.set(s, failure) })
 	return failure
 }
@@ -101,7 +91,7 @@ func (s *source) list(ctx context.Context, opts metav1.ListOptions) (_ runtime.O
 		return nil, err
 	}
 	page := &metainternalversion.List{ListMeta: listMeta}
-	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+	err = eachObject(list, func(item Object) error {
 		obj, err := s.accept(item)
 		page.Items = append(page.Items, obj)
 		return err
@@ -111,10 +101,10 @@ func (s *source) list(ctx context.Context, opts metav1.ListOptions) (_ runtime.O
 
 // accept checks and transforms an object that the server says matches.
 func (s *source) accept(item runtime.Object) (Object, error) {
-	obj, ok := item.(Object)
+	obj, err := asObject(item)
 	switch {
-	case !ok:
-		return nil, fmt.Errorf("got a %T, which has no object metadata", item)
+	case err != nil:
+		return nil, err
 	case s.union.client.fake:
 		return obj.DeepCopyObject().(Object), nil // A fake may hand out its own copy.
 	case !s.filter.admits(obj):
@@ -141,90 +131,12 @@ func (u *union) prepare(obj Object) (Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("transforming %s: %w", name, err)
 	}
-	obj, ok := result.(Object)
-	if !ok || isNil(obj) || cache.MetaObjectToName(obj) != name {
-		return nil, fmt.Errorf("transforming %s: the result, a %T, is not an object of that name", name, result)
+	if reflect.TypeOf(result) != reflect.TypeOf(obj) || isNil(result) || cache.MetaObjectToName(result.(Object)) != name {
+		return nil, fmt.Errorf("transforming %s: the result, a %T, is not a %T of that name", name, result, obj)
 	}
-	if obj.GetUID() != uid || obj.GetResourceVersion() != resourceVersion {
+	if obj = result.(Object); obj.GetUID() != uid || obj.GetResourceVersion() != resourceVersion {
 		obj.SetUID(uid)
 		obj.SetResourceVersion(resourceVersion)
 	}
 	return obj, nil
-}
-
-// watch starts a watch whose events are transformed, and whose failures are recorded.
-func (s *source) watch(ctx context.Context, opts metav1.ListOptions, helpers *sync.WaitGroup) (watch.Interface, error) {
-	streamed := opts.SendInitialEvents != nil
-	if streamed && (s.union.client.fake || s.needsPin()) {
-		return nil, errors.New("this list cannot be streamed") // The reflector lists instead.
-	}
-	// The server ends a watch at its timeout. One that outlives it has stalled on the way.
-	watchCtx, cancel := context.WithTimeout(ctx, time.Duration(*opts.TimeoutSeconds)*time.Second+time.Minute)
-	inner, err := s.union.client.watch(watchCtx, s.namespace, s.filter.narrow(opts))
-	if err != nil {
-		cancel()
-		// After other failures of a streamed list the reflector tries a plain one, whose outcome is what counts.
-		if !streamed || utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err) {
-			err = s.fail(ctx, "watch", err)
-		}
-		return nil, err
-	}
-	s.locked(func(u *union) {
-		s.watched = true
-		u.health.set(s, nil)
-	})
-
-	events := make(chan watch.Event, 64)
-	outer := watch.NewProxyWatcher(events)
-	helpers.Go(func() {
-		defer close(events)
-		defer cancel()
-		defer inner.Stop()
-		if err := s.relay(watchCtx, inner, events, outer.StopChan()); err != nil {
-			_ = s.fail(ctx, "watch", err)
-			// An error event makes the reflector list again, where a clean end would resume after what was lost.
-			status := metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
-			if cause := apierrors.APIStatus(nil); errors.As(err, &cause) {
-				status = cause.Status()
-			}
-			select {
-			case events <- watch.Event{Type: watch.Error, Object: &status}:
-			case <-outer.StopChan():
-			}
-		}
-	})
-	return outer, nil
-}
-
-// relay passes events on until the watch ends or stop is closed.
-func (s *source) relay(ctx context.Context, from watch.Interface, to chan<- watch.Event, stop <-chan struct{}) error {
-	for start, first := time.Now(), true; ; first = false {
-		var event watch.Event
-		var open bool
-		select {
-		case event, open = <-from.ResultChan():
-		case <-ctx.Done():
-			return nil //nolint:nilerr // The reflector resumes a stalled watch, and otherwise is stopping too.
-		case <-stop:
-			return nil
-		}
-		var err error
-		switch {
-		case !open && first && time.Since(start) < time.Second:
-			return errHungUp // This is how client-go reports a connection that timed out or was cut.
-		case !open:
-			return nil
-		case event.Type == watch.Error:
-			return apierrors.FromObject(event.Object)
-		case event.Type == watch.Added || event.Type == watch.Modified:
-			if event.Object, err = s.accept(event.Object); err != nil {
-				return err
-			}
-		}
-		select {
-		case to <- event:
-		case <-stop:
-			return nil
-		}
-	}
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 )
@@ -180,7 +179,7 @@ func (s settler) read(ctx context.Context, filters []*Filter, namespace, selecto
 	}
 	at, err := s.scan(ctx, namespace, opts, budget, func(name cache.ObjectName, obj Object) {
 		if _, ok := doubts[name]; ok {
-			findings[name] = finding{object: obj.DeepCopyObject().(Object)} // Or it would keep its page alive.
+			findings[name] = finding{object: obj}
 		}
 	})
 	if apierrors.IsNotFound(err) { // The resource itself has been removed.
@@ -212,7 +211,7 @@ func (s settler) read(ctx context.Context, filters []*Filter, namespace, selecto
 		}
 	}
 	if err != nil {
-		return &Error{Resource: s.resource, Namespace: namespace, Selector: selector, Verb: "list", Err: err}
+		return requestError(s.resource, "list", namespace, opts, err)
 	}
 	return nil
 }
@@ -230,10 +229,8 @@ func (s settler) scan(ctx context.Context, namespace string, opts metav1.ListOpt
 		if err != nil {
 			return "", err
 		}
-		err = meta.EachListItem(list, func(item runtime.Object) error {
-			if obj, ok := item.(Object); ok {
-				visit(cache.MetaObjectToName(obj), obj)
-			}
+		err = eachObject(list, func(obj Object) error {
+			visit(cache.MetaObjectToName(obj), obj)
 			return nil
 		})
 		tokens := min(meta.LenList(list)/objectsPerToken, tokensPerSecond)
@@ -252,7 +249,7 @@ func (s settler) scan(ctx context.Context, namespace string, opts metav1.ListOpt
 // conclude acts on a finding that was true at a version, unless something newer has been learnt meanwhile.
 func (s settler) conclude(ctx context.Context, name cache.ObjectName, at version, f finding) (err error) {
 	current := f.object
-	claimed := current != nil && f.filter == nil && s.claim(ctx, current)
+	claimed := current != nil && f.filter == nil && slices.ContainsFunc(s.wards(), func(w *ward) bool { return w.claim(ctx, current) })
 	if current != nil {
 		if s.client.fake {
 			current = current.DeepCopyObject().(Object) // The doubt keeps it, and the transform may change it.

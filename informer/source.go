@@ -14,6 +14,10 @@ type source struct {
 	// dropped is closed when the source is no longer part of the union.
 	dropped chan struct{}
 
+	// untried is set on one source of a union that may need reads, until it has shown that it may list. Only its
+	// reflector uses it.
+	untried bool
+
 	// union.mu guards these.
 	position version // All that matched up to here has been reported.
 	listed   version // The version of the last list.
@@ -92,6 +96,7 @@ func finalized(obj Object) bool {
 // Replace implements [cache.ReflectorStore].
 func (s *source) Replace(items []any, resourceVersion string) error {
 	at := version(resourceVersion)
+	s.union.noteGap()
 	s.locked(func(u *union) {
 		if at.before(s.position) {
 			s.rewind(at)
@@ -116,6 +121,13 @@ func (s *source) Replace(items []any, resourceVersion string) error {
 		u.pruneAbsent()
 	})
 	return nil
+}
+
+// noteGap tells keepers of a list. That precedes its effect, so whoever sees the effect waits for their sweep.
+func (u *union) noteGap() {
+	for _, w := range u.wards() {
+		w.noteGap()
+	}
 }
 
 // rewind forgets what is known from after a version, because the server has been restored from a backup. Otherwise

@@ -9,188 +9,185 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 )
 
-// arrivalTimeout bounds the wait for labelled objects to reach the caches. One that has been deleted since, or that
-// a field selector keeps out, never does.
-const arrivalTimeout = 5 * time.Second
+const (
+	// informerTimeout bounds the wait for an informer to be made. A manager starts a keeper and its controllers at once.
+	informerTimeout = time.Second
+	// arrivalTimeout bounds the waits for a cache: to sync, and to get the objects just labelled. One that has been
+	// deleted since, or that a field selector keeps out, never arrives.
+	arrivalTimeout = 5 * time.Second
+	// The delay before a sweep is repeated doubles, up to the sweep interval, or while reconcilers may be waiting
+	// for it up to urgentRetry.
+	firstRetry  = 100 * time.Millisecond
+	urgentRetry = 30 * time.Second
+)
 
-// WaitForSweep waits until the objects that were out of sight at the start have their label, and are in the factory's
-// caches. Call it before acting on what a cache lacks, such as at the top of Reconcile, or a pod that lost its label
-// while the controller was down would be replaced. Once it has succeeded it returns at once.
-//
-// It returns the error of a sweep that could not list, or in which Ours failed; the keeper keeps retrying. It does not
-// wait for an object that three sweeps have failed to patch.
-func (k *Keeper) WaitForSweep(ctx context.Context) error {
-	for !closed(k.swept) {
-		if err, _ := k.failures(); err != nil && !passing(err) {
+// noteGap records that an informer has listed. What lost its label before that may never have been in the cache.
+func (w *ward) noteGap() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.gaps++
+	signal(w.wake)
+}
+
+func (w *ward) progress() (gaps, covered int, searchErr error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.gaps, w.covered, w.searchErr
+}
+
+func (w *ward) waitForSweep(ctx context.Context) error {
+	if err := w.keeper.factory.waitFor(ctx, w.informers); err != nil {
+		return err
+	}
+	gaps, _, _ := w.progress() // Later ones are left out, or the wait might never end.
+	for {
+		switch _, covered, err := w.progress(); {
+		case covered >= gaps:
+			return nil
+		case err != nil && !passing(err):
 			return err
-		}
-		select {
-		case <-k.swept:
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return k.timedOut(ctx, "the first sweep")
+		case !sleep(ctx, pollInterval):
+			return w.timedOut(ctx, "a sweep")
 		}
 	}
-	return nil
 }
 
-// WaitForMigration waits until a whole sweep has found nothing of ours without the label. An older selector can then
-// go, by [Factory.Drop] or in the next release, provided that no older version of the controller is still making
-// objects. If ctx ends first, the error says what is in the way.
-func (k *Keeper) WaitForMigration(ctx context.Context) error {
-	select {
-	case <-k.migrated:
-	case <-ctx.Done():
-	}
-	if !closed(k.migrated) {
-		return k.timedOut(ctx, "the migration")
-	}
-	return nil
+func (w *ward) timedOut(ctx context.Context, what string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	waiting := fmt.Errorf("waiting for %s of %s without %s: %w", what, w.resource.GroupResource(), w.keeper.label, context.Cause(ctx))
+	return errors.Join(waiting, w.searchErr, w.patchErr)
 }
 
-func (k *Keeper) failures() (searchErr, patchErr error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.searchErr, k.patchErr
-}
-
-func (k *Keeper) timedOut(ctx context.Context, what string) error {
-	searchErr, patchErr := k.failures()
-	return errors.Join(fmt.Errorf("waiting for %s of %s: %w", what, k.label, context.Cause(ctx)), searchErr, patchErr)
-}
-
-func (k *Keeper) sweepRepeatedly(ctx context.Context) {
-	const firstRetry = 100 * time.Millisecond
-	for retry, searches := firstRetry, 0; ; {
-		strays, searchErr := k.search(ctx)
-		var patchErr error
-		if searchErr == nil {
-			searches++
-			patchErr = k.restoreAll(ctx, strays, searches >= patience)
-		}
+func (w *ward) sweepRepeatedly(ctx context.Context) {
+	poll(ctx, informerTimeout, func() bool { return len(w.informers()) > 0 })
+	for retry, failures := firstRetry, 0; ; {
+		found, searchErr, patchErr := w.sweep(ctx, failures+1 >= patience)
 		if ctx.Err() != nil {
 			return
 		}
-		k.mu.Lock()
-		k.searchErr, k.patchErr = searchErr, patchErr
-		k.mu.Unlock()
-
-		err, delay := cmp.Or(searchErr, patchErr), k.opts.SweepInterval
-		if err != nil {
-			utilruntime.HandleErrorWithContext(ctx, err, "Sweep failed", "label", k.label)
-		} else if len(strays) == 0 && !closed(k.migrated) {
-			klog.FromContext(ctx).Info("All our objects have the label, so no older selector is needed", "label", k.label)
-			close(k.migrated)
+		err := cmp.Or(searchErr, patchErr)
+		switch {
+		case err != nil:
+			utilruntime.HandleErrorWithContext(ctx, err, "Sweep failed", "label", w.keeper.label)
+		case found == 0 && !closed(w.migrated):
+			klog.FromContext(ctx).Info("All our objects have the label, so no older selector is needed",
+				"resource", w.resource.GroupResource(), "label", w.keeper.label)
+			close(w.migrated)
 		}
-		if err == nil && closed(k.migrated) {
+		w.mu.Lock()
+		w.searchErr, w.patchErr = searchErr, patchErr
+		if patchErr != nil {
+			failures++
+		} else if err == nil {
+			failures = 0
+			clear(w.failed) // Of objects that have gone.
+		}
+		delay := w.keeper.opts.SweepInterval
+		if w.covered < w.gaps {
+			delay = min(delay, urgentRetry)
+		}
+		w.mu.Unlock()
+
+		if err == nil && closed(w.migrated) {
 			retry = firstRetry
 		} else {
-			delay = min(retry, delay)
+			delay = min(delay, retry)
 			retry = 2 * delay
-			if !closed(k.swept) { // Reconcilers are waiting.
-				retry = min(retry, 30*time.Second)
-			}
 		}
-		if !sleep(ctx, delay) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-w.wake:
+		case <-time.After(delay):
 		}
 	}
+}
+
+// sweep labels what is ours. It takes first the objects that are out of sight, after which it lets WaitForSweep
+// return: if they all have the label, or if lastChance is set.
+func (w *ward) sweep(ctx context.Context, lastChance bool) (found int, searchErr, patchErr error) {
+	factory, resource := w.keeper.factory, w.resource.GroupResource()
+	poll(ctx, arrivalTimeout, func() bool { return factory.synced(resource) }) // Or the sweep would have to be repeated.
+	select {
+	case <-w.wake:
+	default:
+	}
+	gaps, covered, _ := w.progress()
+	strays, err := w.search(ctx)
+	if err != nil {
+		return 0, err, nil
+	}
+	w.mu.Lock()
+	w.searchErr = nil
+	w.mu.Unlock()
+
+	failed := 0
+	restore := func(name cache.ObjectName) bool {
+		err := w.restore(ctx, name)
+		if err != nil {
+			patchErr, failed = cmp.Or(patchErr, err), failed+1
+		}
+		return err == nil
+	}
+	inSight := func(name cache.ObjectName) bool { return factory.cached(resource, name) != nil }
+	var arriving, listed []cache.ObjectName
+	for _, name := range strays {
+		if inSight(name) {
+			listed = append(listed, name)
+		} else if restore(name) {
+			arriving = append(arriving, name)
+		}
+	}
+	if covered < gaps && (failed == 0 || lastChance) {
+		poll(ctx, arrivalTimeout, func() bool {
+			arriving = slices.DeleteFunc(arriving, inSight)
+			return len(arriving) == 0 || len(w.informers()) == 0
+		})
+		w.mu.Lock()
+		if ctx.Err() == nil {
+			w.covered = gaps
+		}
+		w.mu.Unlock()
+	}
+	for _, name := range listed {
+		// A migration can take many minutes, so it gives way to a sweep that reconcilers are waiting for.
+		if restore(name); len(w.wake) > 0 || ctx.Err() != nil {
+			break
+		}
+	}
+	if failed > 0 {
+		patchErr = fmt.Errorf("%d of %d objects could not be labelled, such as: %w", failed, len(strays), patchErr)
+	}
+	return len(strays), nil, patchErr
 }
 
 // search lists all that lacks the label, and returns what is ours. It patches nothing, since at the keeper's pace the
 // list's continue token would expire.
-func (k *Keeper) search(ctx context.Context) ([]stray, error) {
-	var strays []stray
-	opts := metav1.ListOptions{LabelSelector: k.label.key + "!=" + k.label.value, Limit: pageSize}
-	for _, resource := range k.opts.Resources {
-		namespaces, err := k.factory.namespacesFor(resource.GroupResource())
+func (w *ward) search(ctx context.Context) (strays []cache.ObjectName, err error) {
+	k := w.keeper
+	namespaces := k.opts.Namespaces
+	if namespaces == nil {
+		if namespaces, err = k.factory.namespacesFor(w.resource.GroupResource()); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(w.informers(), func(s *shared) bool { return s.union.client.clusterScoped }) {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range namespaces {
+		err := w.wanted(ctx, namespace, metav1.ListOptions{LabelSelector: k.label.key + "!=" + k.label.value}, func(obj Object) error {
+			strays = append(strays, cache.MetaObjectToName(obj))
+			return nil
+		})
 		if err != nil {
 			return nil, err
 		}
-		for _, namespace := range namespaces {
-			pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-				list, err := k.client.Resource(resource).Namespace(namespace).List(ctx, opts)
-				if err != nil {
-					return nil, &Error{Resource: resource.GroupResource(), Namespace: namespace, Selector: opts.LabelSelector, Verb: "list", Err: err}
-				}
-				return list, nil
-			})
-			pages.PageBufferSize = 1
-			err := pages.EachListItem(ctx, opts, func(item runtime.Object) error {
-				obj := item.(*metav1.PartialObjectMetadata)
-				ours, err := k.opts.Ours(ctx, obj)
-				if err != nil {
-					return fmt.Errorf("cannot tell whether %s %s is ours: %w", resource.GroupResource(), cache.MetaObjectToName(obj), err)
-				}
-				if ours {
-					strays = append(strays, stray{resource, cache.MetaObjectToName(obj)})
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, err
-			}
-		}
 	}
 	return strays, nil
-}
-
-// restoreAll labels strays, first those that are out of sight, after which it lets WaitForSweep return: if they all
-// have the label, or if lastChance is set.
-func (k *Keeper) restoreAll(ctx context.Context, strays []stray, lastChance bool) error {
-	var first error
-	failed := 0
-	restore := func(s stray) bool {
-		err := k.restore(ctx, s)
-		if err != nil {
-			first, failed = cmp.Or(first, err), failed+1
-		}
-		return err == nil
-	}
-
-	if !closed(k.swept) && len(strays) > 0 {
-		// Until the caches have synced, all would seem to be out of sight.
-		poll(ctx, arrivalTimeout, func() bool {
-			return !slices.ContainsFunc(k.opts.Resources, func(r schema.GroupVersionResource) bool { return !k.factory.synced(r.GroupResource()) })
-		})
-	}
-	var arriving, inSight []stray
-	for _, s := range strays {
-		if k.inSight(s) {
-			inSight = append(inSight, s)
-		} else if restore(s) {
-			arriving = append(arriving, s)
-		}
-	}
-	if !closed(k.swept) && (failed == 0 || lastChance) {
-		poll(ctx, arrivalTimeout, func() bool {
-			// An informer that is made later starts from the present.
-			arriving = slices.DeleteFunc(arriving, func(s stray) bool {
-				return k.inSight(s) || len(k.factory.informersOf(s.resource.GroupResource())) == 0
-			})
-			return len(arriving) == 0
-		})
-		if ctx.Err() == nil {
-			close(k.swept)
-		}
-	}
-	for _, s := range inSight {
-		restore(s)
-	}
-	if failed > 0 {
-		return fmt.Errorf("%d of %d objects could not be labelled, such as: %w", failed, len(strays), first)
-	}
-	return nil
-}
-
-func (k *Keeper) inSight(s stray) bool {
-	return k.factory.cached(s.resource.GroupResource(), s.name) != nil
 }

@@ -1,7 +1,6 @@
 package informer
 
 import (
-	"context"
 	"iter"
 	"slices"
 	"sync"
@@ -39,8 +38,8 @@ func later(v, w version) version {
 type union struct {
 	resource schema.GroupResource
 	client   client
-	// claim reports whether an object that has left is being brought back, and so should stay listed.
-	claim func(context.Context, Object) bool
+	// wards returns those who bring back the resource's objects when they lose a label.
+	wards func() []*ward
 	// events carries the merged history. It is written with mu held, which keeps it in order.
 	events chan watch.Event
 	// doubted wakes the goroutine that settles doubts.
@@ -118,9 +117,12 @@ func newUnion(resource schema.GroupResource, c client, filters []*Filter) *union
 		absent:   map[cache.ObjectName]version{},
 		doubts:   map[cache.ObjectName]*doubt{},
 	}
+	probed := false
 	add := func(f *Filter, namespaces []string) {
 		for _, namespace := range namespaces {
 			s := &source{union: u, filter: f, namespace: namespace, dropped: make(chan struct{})}
+			s.untried = f.leavable() && !probed
+			probed = probed || s.untried
 			u.sources[namespace] = append(u.sources[namespace], s)
 			u.unready++
 		}
@@ -230,10 +232,12 @@ func (u *union) list(name cache.ObjectName, obj Object, at version, holder *sour
 }
 
 func (e *entry) departure(d *doubt, current Object) *departure {
-	if d != nil && d.last != nil && d.last.GetUID() == e.object.GetUID() && !versionOf(d.last).before(versionOf(e.object)) {
-		return &departure{Object: d.last, current: current}
+	seen := d != nil && d.last != nil && d.last.GetUID() == e.object.GetUID() && !versionOf(d.last).before(versionOf(e.object))
+	// The event has old content under the new version. An Update built from it would revert an object that still exists.
+	if seen && current == nil {
+		return &departure{Object: d.last}
 	}
-	return &departure{Object: e.object, unseen: true, current: current}
+	return &departure{Object: e.object, unseen: !seen, current: current}
 }
 
 // unlist records that at a version the object matched no filter. current is nil if it no longer existed.
@@ -278,10 +282,7 @@ func (u *union) raise(name cache.ObjectName, d *doubt) {
 		}
 	}
 	u.doubts[name] = d
-	select {
-	case u.doubted <- struct{}{}:
-	default:
-	}
+	signal(u.doubted)
 }
 
 func (u *union) publish(event watch.EventType, obj Object) {

@@ -41,6 +41,14 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
+// signal fills c, whose capacity is one, unless it is full.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // reflectorDelays returns the delays between a reflector's attempts, which are client-go's own.
 func reflectorDelays() wait.DelayFunc {
 	backoff := wait.Backoff{Duration: 800 * time.Millisecond, Cap: 30 * time.Second, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
