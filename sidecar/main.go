@@ -103,6 +103,9 @@ func (m *Main) readRecord(pod *corev1.Pod) error {
 	if record == "" {
 		return fmt.Errorf("it has no annotation %s: call sidecar.Record before creating it", recordAnnotation)
 	}
+	if n := strings.Count(record, ",") + 1 - len(m.names.few); n > 0 {
+		m.names.rest = make(map[string]struct{}, min(n, len(pod.Spec.Containers)))
+	}
 	for name := range strings.SplitSeq(record, ",") {
 		m.names.add(name)
 	}

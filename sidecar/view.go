@@ -44,8 +44,8 @@ func (v *View) entries() []entry {
 	return v.few[:v.n]
 }
 
-// Classify gives each container of pod its role and state. It takes linear time, and allocates nothing for a pod of up
-// to twelve containers of which up to six are main.
+// Classify gives each container of pod its role and state. It takes near linear time, and allocates nothing for a pod
+// of up to twelve containers of which up to six are main.
 func Classify(pod *corev1.Pod, main Main) (v View) {
 	if pod == nil {
 		return View{err: errors.New("sidecar: the pod is nil")}

@@ -170,9 +170,11 @@ func TestLargePodWithShuffledStatuses(t *testing.T) {
 		}
 	}
 	pod := tp.New("Never", containers...)
-	slices.Reverse(pod.Status.ContainerStatuses)
-	if diff := cmp.Diff(want, names(sidecar.Classify(pod, sidecar.Named(mains...)).ToStop())); diff != "" {
-		t.Error(diff)
+	for _, order := range []int{1, -1} {
+		slices.SortFunc(pod.Status.ContainerStatuses, func(a, b corev1.ContainerStatus) int { return order * strings.Compare(a.Name, b.Name) })
+		if diff := cmp.Diff(want, names(sidecar.Classify(pod, sidecar.Named(mains...)).ToStop())); diff != "" {
+			t.Error(diff)
+		}
 	}
 }
 

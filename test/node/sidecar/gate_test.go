@@ -7,12 +7,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/sidecar"
-	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/node"
 )
 
@@ -111,11 +109,5 @@ func TestWaitingIsHopelessAndHeldPodDeletesPromptly(t *testing.T) {
 		_, hopeless := r.view().Hopeless()
 		return hopeless && r.container("work").State == sidecar.StateNotReady
 	})
-	if err := r.pods.Delete(t.Context(), pod.Name, metav1.DeleteOptions{}); err != nil {
-		t.Fatal(err)
-	}
-	kube.Eventually(t, "the pod to go, long before its grace period ends", func() bool {
-		_, err := r.pods.Get(t.Context(), pod.Name, metav1.GetOptions{})
-		return apierrors.IsNotFound(err)
-	})
+	r.delete() // It fails long before the grace period ends.
 }

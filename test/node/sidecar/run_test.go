@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -91,6 +92,18 @@ func (r *run) until(what string, done func() bool) {
 		}
 		r.pod = pod
 		return done()
+	})
+}
+
+// delete returns once the pod is gone.
+func (r *run) delete() {
+	r.Helper()
+	if err := r.pods.Delete(r.Context(), r.pod.Name, metav1.DeleteOptions{}); err != nil {
+		r.Fatal(err)
+	}
+	kube.Eventually(r.T, "the pod to go", func() bool {
+		_, err := r.pods.Get(r.Context(), r.pod.Name, metav1.GetOptions{})
+		return apierrors.IsNotFound(err)
 	})
 }
 

@@ -4,6 +4,8 @@ package sidecar
 
 import (
 	"fmt"
+	"net/http"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -13,44 +15,62 @@ import (
 
 	"github.com/evenkeel-k8s/evenkeel/sidecar"
 	"github.com/evenkeel-k8s/evenkeel/sidecar/stop"
+	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/node"
 )
 
+// So that the time is the strategy's and not a busy node's, this test runs alone, and starts all its pods before it stops
+// them one by one.
 func TestEachStrategyEndsThePod(t *testing.T) {
-	t.Parallel()
-	for name, tt := range map[string]struct {
+	type trial struct {
+		name string
+		code int
+		c    *controller
+		r    *run
+	}
+	var trials []trial
+	for _, tt := range []struct {
+		name     string
 		strategy stop.Strategy
 		needs    []string
 	}{
-		"endpoint": {stop.Endpoint(), []string{"portforward"}},
-		"signal":   {stop.Signal(corev1.SIGTERM), []string{"exec"}},
-		"exec":     {stop.Exec("wget", "-qO-", "--post-data=", "http://127.0.0.1:15020/quitquitquit"), []string{"exec"}},
-		"image":    {stop.Image(node.Nop(t)), nil},
+		{"endpoint", stop.Endpoint(), []string{"portforward"}},
+		{"signal", stop.Signal(corev1.SIGTERM), []string{"exec"}},
+		{"exec", stop.Exec("wget", "-qO-", "--post-data=", "http://127.0.0.1:15020/quitquitquit"), []string{"exec"}},
+		{"image", stop.Image(node.Nop(t)), nil},
 	} {
 		for _, code := range []int{0, 3} {
-			t.Run(fmt.Sprint(name, "/exit", code), func(t *testing.T) {
-				t.Parallel()
-				c := newController(t, stop.Options{Strategies: []stop.Strategy{tt.strategy}}, tt.needs...)
-				r := start(t, workPod(t, "Never", fmt.Sprint("echo worked; exit ", code)), node.Istio(t))
-				r.until("main to be done", func() bool { return r.view().MainDone() })
-				r.wantOutcome(code)
-				begun := time.Now()
-				r.until("the pod to end", func() bool { c.reconcile(r); return r.finished() })
-				took := time.Since(begun)
-				t.Logf("the pod ended %.1f s after main was seen to be done", took.Seconds())
-				if took > 10*time.Second {
-					t.Error("want at most 10 s")
-				}
-				r.wantOutcome(code)
-				if proxy := r.container("istio-proxy"); proxy.State != sidecar.StateSucceeded {
-					t.Error(proxy)
-				}
-				log, err := r.pods.GetLogs(r.pod.Name, &corev1.PodLogOptions{Container: "work"}).DoRaw(t.Context())
-				if string(log) != "worked\n" {
-					t.Errorf("main's log is %q, %v", log, err)
-				}
+			trials = append(trials, trial{
+				fmt.Sprint(tt.name, "/exit", code), code,
+				newController(t, stop.Options{Strategies: []stop.Strategy{tt.strategy}}, tt.needs...),
+				start(t, workPod(t, "Never", fmt.Sprint("echo worked; exit ", code)), node.Istio(t)),
 			})
 		}
+	}
+	for _, tt := range trials {
+		tt.r.until("main to be done", func() bool { return tt.r.view().MainDone() })
+	}
+	for _, tt := range trials {
+		t.Run(tt.name, func(t *testing.T) {
+			r := tt.r
+			r.T = t
+			r.wantOutcome(tt.code)
+			begun := time.Now()
+			r.until("the pod to end", func() bool { tt.c.reconcile(r); return r.finished() })
+			took := time.Since(begun)
+			t.Logf("the pod ended %.1f s after the first call of Stop", took.Seconds())
+			if took > 10*time.Second {
+				t.Error("want at most 10 s")
+			}
+			r.wantOutcome(tt.code)
+			if proxy := r.container("istio-proxy"); proxy.State != sidecar.StateSucceeded {
+				t.Error(proxy)
+			}
+			log, err := r.pods.GetLogs(r.pod.Name, &corev1.PodLogOptions{Container: "work"}).DoRaw(t.Context())
+			if string(log) != "worked\n" {
+				t.Errorf("main's log is %q, %v", log, err)
+			}
+		})
 	}
 }
 
@@ -74,7 +94,12 @@ func TestDifficultSidecars(t *testing.T) {
 		mesh.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, mesh)
 	}
+	// As Linkerd and Istio add, to hold later containers back. It fails in the swapped image.
+	hooked := node.Shell(t, "agent", node.Cooperative)
+	hooked.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"/bin/true"}}}}
 	const exits143 = `trap 'exit 143' TERM; sleep 100000 & wait`
+	local := node.Shell(t, "agent", exits143)
+	local.ImagePullPolicy = corev1.PullNever
 	type list = []stop.Strategy
 
 	for _, tt := range []struct {
@@ -98,6 +123,8 @@ func TestDifficultSidecars(t *testing.T) {
 		{"OnFailure", "OnFailure", node.Istio(t), list{endpoint}, false, "Succeeded", "asked to stop by endpoint"},
 		{"OnFailure, exits 143", "OnFailure", shell(exits143), list{signal, image}, false, "Succeeded", "the kubelet"},
 		{"OnFailure, exits 143, no image", "OnFailure", shell(exits143), list{signal}, false, "Running", "the kubelet"},
+		{"OnFailure, postStart hook", "OnFailure", adding(hooked), list{image}, false, "Succeeded", "asked to stop by image"},
+		{"OnFailure, image is missing", "OnFailure", adding(local), list{stop.Image("localhost/absent:1")}, false, "Running", "ErrImageNeverPull"},
 		{"no such command", "Never", shell(node.Cooperative), list{stop.Exec("quit"), signal}, false, "Succeeded", "the container has no quit"},
 		{"command fails", "Never", shell(node.Cooperative), list{stop.Exec("sh", "-c", `printf 'no\033\nway' >&2; exit 2`), signal}, false, "Succeeded", "sh exited with code 2: no way"},
 		{"no permission", "Never", node.Istio(t), list{endpoint, signal, image}, true, "Succeeded", `cannot create resource "pods/exec"`},
@@ -117,7 +144,7 @@ func TestDifficultSidecars(t *testing.T) {
 			r.until("the pod to end or be stuck", func() bool {
 				c.reconcile(r)
 				// A busy node may take longer than the grace period, so stuck counts only where it is expected.
-				return r.finished() || tt.phase == corev1.PodRunning && c.result.Stuck()
+				return r.finished() || tt.phase == corev1.PodRunning && c.result.Stuck() && strings.Contains(c.result.String(), tt.says)
 			})
 			if log := strings.Join(c.log, "\n"); r.pod.Status.Phase != tt.phase || !strings.Contains(log, tt.says) || strings.Contains(log, "mesh") {
 				t.Errorf("phase %s; want %s, and a report of %q", r.pod.Status.Phase, tt.phase, tt.says)
@@ -177,6 +204,70 @@ wget -O- http://127.0.0.1:15020/ 2>&1 | grep 404`)
 			if restarts := r.container("work").Status.RestartCount; !sawFailure || restarts != 1 {
 				t.Errorf("saw main between attempts: %t; it was restarted %d times", sawFailure, restarts)
 			}
+			r.wantOutcome(0)
+		})
+	}
+}
+
+// Exec and port-forward find a pod by its name alone.
+func TestNamesakeIsNotHit(t *testing.T) {
+	t.Parallel()
+	for subresource, strategy := range map[string]stop.Strategy{"portforward": stop.Endpoint(), "exec": stop.Signal(corev1.SIGTERM)} {
+		t.Run(subresource, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, workPod(t, "Never", "true"), node.Istio(t))
+			r.until("main to be done", func() bool { return r.view().MainDone() })
+
+			// Stop is held up just before it connects, while the pod is replaced.
+			connecting, replaced := make(chan struct{}), make(chan struct{})
+			config := node.Config(t)
+			config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+				return kube.RoundTripper(func(request *http.Request) (*http.Response, error) {
+					if path.Base(request.URL.Path) != subresource {
+						return next.RoundTrip(request)
+					}
+					close(connecting)
+					<-replaced
+					response, err := next.RoundTrip(request)
+					if err != nil || response.StatusCode != http.StatusSwitchingProtocols {
+						t.Errorf("the namesake was never within reach: %v, %v", response, err)
+					}
+					return response, err
+				})
+			})
+			stopper, err := stop.New(config, stop.Options{Strategies: []stop.Strategy{strategy}, Timeout: 10 * time.Minute})
+			if err != nil {
+				t.Fatal(err)
+			}
+			stopped := make(chan error, 1)
+			go func(pod *corev1.Pod) {
+				_, err := stopper.Stop(t.Context(), pod, sidecar.Recorded())
+				stopped <- err
+			}(r.pod)
+			select {
+			case <-connecting:
+			case err := <-stopped:
+				t.Fatalf("Stop did not connect: %v", err)
+			}
+			r.delete()
+			// Its main waits at the gate, and then succeeds if the proxy is still there.
+			twin := workPod(t, "Never", "sleep 1; wget -O- http://127.0.0.1:15020/ 2>&1 | grep 404")
+			var gate sidecar.Gate
+			if err := gate.Hold(twin, sidecar.Recorded()); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := r.pods.Create(t.Context(), twin, metav1.CreateOptions{}); err != nil {
+				t.Fatal(err)
+			}
+			r.until("the namesake's proxy", func() bool { return r.view().SidecarsReady() })
+			close(replaced)
+			if err := <-stopped; err != nil {
+				t.Error(err)
+			}
+			r.until("the namesake's main to be done", func() bool {
+				r.tend(gate)
+				return r.view().MainDone()
+			})
 			r.wantOutcome(0)
 		})
 	}
