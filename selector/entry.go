@@ -11,10 +11,11 @@ import (
 // maxCopies bounds the leaves that one selector fills when it has several in-lists. Its shortest list is exempt.
 const maxCopies = 16
 
-// An entry is a selector as an [Index] holds it. It does not change once it is in the tree.
+// An entry is a selector as an [Index] holds it. Its key and terms never change, so they are read without a lock.
 type entry[K comparable] struct {
-	key K
-	id  uint64 // rises with each Set
+	key  K
+	id   uint64 // rises with each Set
+	seat int    // its place in negatives, if routed is 0
 	// terms[:routed] are the entry's path through the tree. The path proves terms[:proven]; the others it only shows
 	// to be present.
 	terms          []term
@@ -57,6 +58,20 @@ func (t *term) breadth() int {
 		return unlimited
 	}
 	return len(t.values)
+}
+
+// dead reports whether e requires a value out of an empty list. Such a term sorts first.
+func (e *entry[K]) dead() bool { return len(e.terms) > 0 && e.terms[0].breadth() == 0 }
+
+// matches reports whether set satisfies the terms of e, given that it satisfies the first few.
+func (e *entry[K]) matches(set map[string]string, few int) bool {
+	for i := few; i < len(e.terms); i++ {
+		t := &e.terms[i]
+		if value, present := set[t.key]; !t.allows(value, present) {
+			return false
+		}
+	}
+	return true
 }
 
 // overlaps reports whether e overlaps the satisfiable selector with these sorted terms.

@@ -15,12 +15,15 @@ import (
 // may call any method. Memory shrinks with the number of selectors.
 //
 // The cost of [Index.Matching] depends on the label set and the matches, not on the size of the index, however common
-// each single label is. The exception is selectors that differ only in !=, notin, !key, > or <: those are tried in turn.
+// each single label is. The exception is selectors that differ only in !=, notin, !key, > or <: those are tried in turn,
+// though faster than by [labels.Selector.Matches].
 type Index[K comparable] struct {
-	mu      sync.RWMutex // guards entries, root and lastID
+	mu      sync.RWMutex // guards the fields down to lastID
 	entries table[K, *entry[K]]
-	root    node[K]
-	lastID  uint64
+	// An entry is in root if it requires a label and in negatives if not. A dead one is in neither.
+	root      node[K]
+	negatives negatives[K]
+	lastID    uint64
 
 	spare sync.Pool // of *[]K, all zero, for results that outgrow the stack
 }
@@ -33,13 +36,27 @@ func (x *Index[K]) Set(key K, s labels.Selector) {
 	e := newEntry(key, s)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if old := x.entries.m[key]; old != nil {
-		x.root.remove(old, 0)
-	}
+	x.unfile(x.entries.m[key])
 	x.lastID++
 	e.id = x.lastID
 	x.entries.put(key, e)
-	x.root.insert(e, 0)
+	switch {
+	case e.dead():
+	case e.routed == 0:
+		x.negatives.insert(e)
+	default:
+		x.root.insert(e, 0)
+	}
+}
+
+func (x *Index[K]) unfile(e *entry[K]) {
+	switch {
+	case e == nil || e.dead():
+	case e.routed == 0:
+		x.negatives.remove(e)
+	default:
+		x.root.remove(e, 0)
+	}
 }
 
 // Delete removes the selector under key, if there is one.
@@ -47,7 +64,7 @@ func (x *Index[K]) Delete(key K) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if e := x.entries.m[key]; e != nil {
-		x.root.remove(e, 0)
+		x.unfile(e)
 		x.entries.remove(key)
 	}
 }
@@ -59,7 +76,8 @@ func (x *Index[K]) Len() int {
 	return len(x.entries.m)
 }
 
-// Matching yields the keys whose selectors match set. Ranging over it does not allocate.
+// Matching yields the keys whose selectors match set. Ranging over it does not allocate, except to grow a shared buffer
+// for long results.
 func (x *Index[K]) Matching(set map[string]string) iter.Seq[K] {
 	return func(yield func(K) bool) { x.matching(set, yield) } // Small enough to inline, so yield stays on the stack.
 }
@@ -68,6 +86,7 @@ func (x *Index[K]) matching(set map[string]string, yield func(K) bool) {
 	var found results[K]
 	x.mu.RLock()
 	x.root.match(set, 0, &found, &x.spare)
+	x.negatives.match(set, &found, &x.spare)
 	x.mu.RUnlock()
 	found.drain(yield, &x.spare)
 }
@@ -84,6 +103,9 @@ func (x *Index[K]) Overlapping(s labels.Selector) iter.Seq[K] {
 		}
 		x.mu.RLock()
 		candidates := x.root.near(terms, nil)
+		for i := range x.negatives.seats {
+			candidates = append(candidates, x.negatives.seats[i].entry)
+		}
 		x.mu.RUnlock()
 		seen := map[*entry[K]]bool{}
 		for _, e := range candidates {
@@ -113,12 +135,17 @@ func (r *results[K]) add(key K, spare *sync.Pool) {
 		r.n++
 		return
 	}
+	more := r.overflow(spare)
+	*more = append(*more, key)
+}
+
+func (r *results[K]) overflow(spare *sync.Pool) *[]K {
 	if r.more == nil {
 		if r.more, _ = spare.Get().(*[]K); r.more == nil {
 			r.more = new([]K)
 		}
 	}
-	*r.more = append(*r.more, key)
+	return r.more
 }
 
 func (r *results[K]) drain(yield func(K) bool, spare *sync.Pool) {

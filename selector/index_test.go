@@ -2,9 +2,11 @@ package selector_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -67,6 +69,34 @@ func TestIndexAgreesWithBruteForce(t *testing.T) {
 			if got := slices.Sorted(index.Overlapping(query)); !slices.Equal(got, want) {
 				t.Fatalf("width %d, step %d: Overlapping(%q) = %v, want %v", width, step, query, got, want)
 			}
+		}
+	}
+}
+
+// Bans are numbered as they come and go, and the numbers share the bits of a filter.
+func TestIndexOfNegativesAgreesWithBruteForce(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	index, model := selector.NewIndex[int](), map[int]labels.Selector{}
+	for step := range 4000 {
+		var terms []string
+		for range random.IntN(4) {
+			format := []string{"!k%[1]d", "k%[1]d!=v%[2]d", "k%d notin (v%d,v%d,a,b,c,d,e,f,g,)"}[random.IntN(3)]
+			terms = append(terms, fmt.Sprintf(format, random.IntN(100), random.IntN(4), random.IntN(4)))
+		}
+		if key := random.IntN(150); random.IntN(3) > 0 {
+			model[key] = parse(strings.Join(terms, ","))
+			index.Set(key, model[key])
+		} else {
+			delete(model, key)
+			index.Delete(key)
+		}
+		set := labels.Set{}
+		for range random.IntN(1 << (step % 8)) {
+			set[fmt.Sprint("k", random.IntN(100))] = []string{"", "v0", "v1", "other"}[random.IntN(4)]
+		}
+		want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key int) bool { return !model[key].Matches(set) })
+		if got := slices.Sorted(index.Matching(set)); !slices.Equal(got, want) {
+			t.Fatalf("step %d: Matching(%v) = %v, want %v", step, set, got, want)
 		}
 	}
 }
@@ -163,8 +193,8 @@ func heap() int64 {
 }
 
 func TestIndexGivesMemoryBack(t *testing.T) {
-	const n = 20000
-	forms := []string{"app=a%d", "key%d=x", "app=web,id in (a%d,b)", "app!=a%d", "key%d"}
+	const n = 24000
+	forms := []string{"app=a%d", "key%d=x", "app=web,id in (a%d,b)", "app!=a%d", "key%d", "!key%d"}
 	index := selector.NewIndex[int]()
 	parse(fmt.Sprintf(forms[0], 0))
 	before := heap()
@@ -176,7 +206,7 @@ func TestIndexGivesMemoryBack(t *testing.T) {
 	for i := len(forms); i < n; i++ { // One of each form stays, and with it each map.
 		index.Delete(i)
 	}
-	if left := heap() - before; left > full/100 || matches != 2*n/len(forms) {
+	if left := heap() - before; left > full/100 || matches != 3*n/len(forms) {
 		t.Errorf("%d of %d bytes are left; %d matched", left, full, matches)
 	}
 	runtime.KeepAlive(index)

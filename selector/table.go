@@ -24,3 +24,14 @@ func (t *table[K, V]) remove(key K) {
 		t.m, t.peak = smaller, len(smaller)
 	}
 }
+
+// swapRemove puts the last item in the place of item i, and gives memory back as the list empties.
+func swapRemove[T any](list []T, i int) []T {
+	last := len(list) - 1
+	list[i] = list[last]
+	clear(list[last:])
+	if last <= cap(list)/4 {
+		return append([]T(nil), list[:last]...)
+	}
+	return list[:last]
+}

@@ -39,13 +39,7 @@ type branch[K comparable] struct {
 
 func (n *node[K]) empty() bool { return len(n.slots) == 0 && (n.fork == nil || len(n.fork.list) == 0) }
 
-// dead reports whether e requires a value out of an empty list. Such a term sorts first. The tree omits the entry.
-func (e *entry[K]) dead() bool { return len(e.terms) > 0 && e.terms[0].breadth() == 0 }
-
 func (n *node[K]) insert(e *entry[K], depth int) {
-	if e.dead() {
-		return
-	}
 	if n.fork == nil && len(n.slots)-n.holes == leafSize {
 		held := n.slots
 		*n = node[K]{fork: &fork[K]{}}
@@ -85,9 +79,6 @@ func (n *node[K]) insert(e *entry[K], depth int) {
 }
 
 func (n *node[K]) remove(e *entry[K], depth int) {
-	if e.dead() {
-		return
-	}
 	if n.fork == nil || depth == e.routed {
 		i, _ := slices.BinarySearchFunc(n.slots, e.id, func(s slot[K], id uint64) int { return cmp.Compare(s.id, id) })
 		n.slots[i].entry = nil
@@ -118,38 +109,17 @@ func (n *node[K]) remove(e *entry[K], depth int) {
 }
 
 func (f *fork[K]) remove(b *branch[K]) {
-	last := len(f.list) - 1
-	f.list[b.position] = f.list[last]
-	f.list[b.position].position = b.position
-	f.list[last] = nil
-	if f.list = f.list[:last]; last <= cap(f.list)/4 {
-		f.list = append([]*branch[K](nil), f.list...)
-	}
+	f.list[len(f.list)-1].position = b.position
+	f.list = swapRemove(f.list, b.position)
 	f.byKey.remove(b.key)
 }
 
 // match adds the keys in and below n whose selectors match set. A label has one value, so no entry is met twice.
 func (n *node[K]) match(set map[string]string, depth int, found *results[K], spare *sync.Pool) {
-	// Neighbours tend to ask about the same key, so the last answer is kept.
-	var key, value string
-	var present, asked bool
-slots:
 	for _, s := range n.slots {
-		e := s.entry
-		if e == nil {
-			continue
+		if e := s.entry; e != nil && e.matches(set, min(depth, e.proven)) {
+			found.add(e.key, spare)
 		}
-		for i := min(depth, e.proven); i < len(e.terms); i++ {
-			t := &e.terms[i]
-			if !asked || t.key != key {
-				key, asked = t.key, true
-				value, present = set[key]
-			}
-			if !t.allows(value, present) {
-				continue slots
-			}
-		}
-		found.add(e.key, spare)
 	}
 
 	switch {
