@@ -143,9 +143,13 @@ func (q documents) split(d document, r io.Reader) {
 func lines(data []byte) int { return bytes.Count(data, []byte("\n")) }
 
 func (d document) decode(data []byte) document {
-	// The decoder would keep one of the objects and drop the others without a word.
-	if bytes.Count(append([]byte("\n"), data...), []byte("\nkind:"))+bytes.Count(data, []byte("\rkind:")) > 1 {
-		d.err = errors.New(`the key "kind" appears twice; objects need a line "---" between them, and lines must end in LF or CRLF`)
+	// In either case the decoder would keep one of the objects and drop the others without a word.
+	switch {
+	case bytes.Contains(data, []byte("\r---")):
+		d.err = errors.New("lines must end in LF or CRLF, not in CR alone")
+		return d
+	case bytes.Count(append([]byte("\n"), data...), []byte("\nkind:")) > 1:
+		d.err = errors.New(`the key "kind" appears twice; objects need a line "---" between them`)
 		return d
 	}
 	if d.values, d.err = decodeAll(data); d.err == nil {

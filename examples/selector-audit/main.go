@@ -122,7 +122,7 @@ func gather(ctx context.Context, opts options, paths []string, stdin io.Reader, 
 	}
 	auditor, err := audit.New(audit.Options{Namespace: opts.namespace, Kinds: kinds})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", opts.kinds, err)
+		return nil, err
 	}
 
 	r := &report{Findings: []audit.Finding{}}

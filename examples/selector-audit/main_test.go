@@ -148,6 +148,8 @@ func TestBadInput(t *testing.T) {
 		{"f.yaml", strings.ReplaceAll(all, "\n", "\r"), "must end in LF or CRLF"},
 		{".", "apiVersion: v1\nmetadata: {name: x}", "f.yaml:1: document 1: not a Kubernetes object"},
 		{"f.yaml", job + "---\n" + strings.Replace(service, "app: store", "app: 7", 1), `f.yaml:9: document 2: Service "store": spec.selector.app: want a string`},
+		{"f.yaml", strings.Replace(job, "name: seed", "name: seed, namespace: 'shop '", 1), `metadata.namespace: invalid namespace "shop "`},
+		{"-n Shop f.yaml", job, `invalid namespace "Shop"`},
 		{"missing.yaml", "", "missing.yaml: no such file"},
 		{"empty", "", "empty: the folder has no .yaml"},
 		{"-o xml f.yaml", "", `not "xml"`},

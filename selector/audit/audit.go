@@ -65,7 +65,7 @@ func Check(object runtime.Object, existing []runtime.Object, opts Options) ([]Fi
 }
 
 // An Auditor holds a set of objects, reduced to what the rules need. It is safe for concurrent use, so informers can
-// keep it current while a webhook calls [Auditor.Check].
+// keep it current through [Auditor.Handler] while a webhook calls [Auditor.Check].
 type Auditor struct {
 	parser parser
 
@@ -74,17 +74,21 @@ type Auditor struct {
 	far        map[key]*object // those that matter outside their namespace
 }
 
-// New returns an empty Auditor, or an error if a [Kind] in opts is malformed.
+// New returns an empty Auditor, or an error if the namespace or a [Kind] in opts is malformed.
 func New(opts Options) (*Auditor, error) {
 	kinds, err := knownKinds(opts.Kinds)
 	if err != nil {
 		return nil, err
 	}
-	return &Auditor{
+	a := &Auditor{
 		parser:     parser{kinds: kinds, scheme: opts.Scheme, namespace: cmp.Or(opts.Namespace, "default")},
 		namespaces: map[string]map[key]*object{},
 		far:        map[key]*object{},
-	}, nil
+	}
+	if err := a.parser.validator.check(namespaceName, a.parser.namespace); err != nil {
+		return nil, err
+	}
+	return a, nil
 }
 
 // Kinds returns the kinds that the rules read, which are those to list or watch.
@@ -147,7 +151,8 @@ func (a *Auditor) Findings() []Finding { return a.audit(a.snapshot(nil)) }
 // Check returns what would be wrong if object were added, and adds nothing. These are the findings that name it and,
 // if it replaces an object, any others that the change brings about, such as a budget that it leaves empty.
 //
-// The cost is that of auditing the object's namespace, or the whole set if the object selects in other namespaces.
+// The cost is that of auditing the object's namespace, or the whole set if the object selects in other namespaces or
+// has a finding that reaches into one.
 func (a *Auditor) Check(object runtime.Object) ([]Finding, error) {
 	parsed, err := a.parser.parseAll([]runtime.Object{object})
 	if err != nil || len(parsed) == 0 {
@@ -156,11 +161,17 @@ func (a *Auditor) Check(object runtime.Object) ([]Finding, error) {
 	if len(parsed) > 1 {
 		return nil, fmt.Errorf("can check one object, not a list of %d", len(parsed))
 	}
-	return a.check(parsed[0]), nil
+	o := parsed[0]
+	findings := a.check(o, a.snapshot(o))
+	// An object from another namespace may select more there, which can clear it or make matters worse.
+	foreign := func(ref Ref) bool { return ref.Namespace != o.namespace }
+	if !o.reachesFar() && slices.ContainsFunc(findings, func(f Finding) bool { return slices.ContainsFunc(f.Objects, foreign) }) {
+		findings = a.check(o, a.snapshot(nil))
+	}
+	return findings, nil
 }
 
-func (a *Auditor) check(o *object) []Finding {
-	before := a.snapshot(o)
+func (a *Auditor) check(o *object, before []*object) []Finding {
 	after := slices.DeleteFunc(slices.Clone(before), func(old *object) bool { return old.key == o.key })
 	replaces := len(after) < len(before)
 	existed := sync.OnceValue(func() map[string]bool {
@@ -215,6 +226,7 @@ func (a *Auditor) audit(objects []*object) []Finding {
 	}
 	w.checkSharedBudgets()
 	w.checkSharedAutoscalers()
+	w.checkSharedTargets(objects)
 	w.checkMonitors()
 	slices.SortStableFunc(w.findings, func(a, b Finding) int { return cmp.Compare(b.Severity, a.Severity) })
 	return w.findings

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/evenkeel-k8s/evenkeel/selector/audit"
 )
@@ -74,7 +75,7 @@ func run(t *testing.T, objects []runtime.Object, opts audit.Options) []audit.Fin
 
 	for _, f := range findings {
 		if f.Consequence == "" || f.Fix == "" || f.Message == "" || strings.Contains(f.Message, "{") ||
-			f.Severity > audit.Info && f.Selector == "" {
+			f.Severity > audit.Info && f.Selector == "" && f.Rule != audit.HPAAmbiguous {
 			t.Errorf("incomplete finding %+v", f)
 		}
 	}
@@ -173,14 +174,17 @@ func TestMalformedObjects(t *testing.T) {
 		`{apiVersion: apps/v1, kind: deployment}`:     "it is Deployment",
 		`{apiVersion: v1, kind: PodDisruptionBudget}`: `in the API group "policy"`,
 		`{apiVersion: apps/v1, kind: Deployment.}`:    "not the name of a kind",
-		`{kind: Service}`:                                                                            "needs a kind and an apiVersion",
-		`{apiVersion: v1, kind: Service}`:                                                            `Service "": metadata.name: missing`,
-		object("Service", "s", "selector: [a]"):                                                      `Service "s": spec.selector: want a map of strings, got a list`,
-		object("Service", "s", "selector: {v: 1}"):                                                   "spec.selector.v: want a string, got 1; put it in quotes",
-		object("Service", "s", "selector: {a: b c}"):                                                 "spec.selector: invalid label selector",
-		object("Service", "s", "ports: [{port: 80}, {port: 1.5}]"):                                   "spec.ports[1].port: want a 32-bit integer, got 1.5",
-		object("Deployment", "d", "template: 3"):                                                     "spec.template: want an object, got 3",
-		object("PodDisruptionBudget", "b", "selector: {app: web}"):                                   "labels go under matchLabels",
+		`{kind: Service}`:                                          "needs a kind and an apiVersion",
+		`{apiVersion: v1, kind: Service}`:                          `Service "": metadata.name: missing`,
+		object("Service", "s", "selector: [a]"):                    `Service "s": spec.selector: want a map of strings, got a list`,
+		object("Service", "s", "selector: {v: 1}"):                 "spec.selector.v: want a string, got 1; put it in quotes",
+		object("Service", "s", "selector: {a: b c}"):               `spec.selector.a: invalid label value "b c"`,
+		job("j", "app: 'x '"):                                      `spec.template.metadata.labels.app: invalid label value "x "`,
+		pod("p", "'a b': x"):                                       `metadata.labels: invalid label key "a b"`,
+		meta(job("j", "app: x"), "namespace: Default"):             `metadata.namespace: invalid namespace "Default"`,
+		object("Service", "s", "ports: [{port: 80}, {port: 1.5}]"): "spec.ports[1].port: want a 32-bit integer, got 1.5",
+		object("Deployment", "d", "template: 3"):                   "spec.template: want an object, got 3",
+		object("PodDisruptionBudget", "b", "selector: {app: web}"): "labels go under matchLabels",
 		object("PodDisruptionBudget", "b", "selector: {matchExpressions: [{key: a, operator: Gt}]}"): `"Gt" is not a valid label selector operator`,
 		`{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: ConfigMap}, {}]}`:               "items[1]: not a Kubernetes object",
 	} {
@@ -297,6 +301,30 @@ func TestAuditorFollowsChanges(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+func TestHandler(t *testing.T) {
+	auditor, _ := audit.New(audit.Options{})
+	var errs []error
+	handler := auditor.Handler(func(err error) { errs = append(errs, err) })
+	objects := decode(deployment("a", "app: x"), deployment("b", "app: x"), deployment("b", "app: 'x x'"))
+	a, b, malformed := objects[0], objects[1], objects[2]
+	handler.OnAdd(a, true)
+	for _, step := range []struct {
+		why            string
+		do             func()
+		findings, errs int
+	}{
+		{"added", func() { handler.OnAdd(b, false) }, 1, 0},
+		{"a malformed update leaves no stale copy", func() { handler.OnUpdate(b, malformed) }, 0, 1},
+		{"repaired", func() { handler.OnUpdate(malformed, b) }, 1, 1},
+		{"a missed deletion", func() { handler.OnDelete(cache.DeletedFinalStateUnknown{Obj: b}) }, 0, 1},
+	} {
+		step.do()
+		if findings := auditor.Findings(); len(findings) != step.findings || len(errs) != step.errs {
+			t.Errorf("%s: %q, %v", step.why, summary(findings), errs)
+		}
+	}
 }
 
 func TestDefaultNamespace(t *testing.T) {

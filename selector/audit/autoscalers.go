@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-const narrowTarget = "Narrow the target's selector, which means recreating it, or take the label off the other pods."
+const (
+	narrowTarget = "Narrow the target's selector, which means recreating it, or take the label off the other pods."
+	ambiguous    = "Each stops scaling, with the reason AmbiguousSelector."
+)
 
 // checkAutoscalers finds those that count other workloads' pods. An autoscaler names one target, but finds its pods
 // by the target's selector.
@@ -49,6 +52,24 @@ func extraContainers(found strays) (extra []string) {
 	return extra
 }
 
+// checkSharedTargets finds HPAs that name one target whose selector is not known. It is the same for each.
+func (w *world) checkSharedTargets(objects []*object) {
+	var byTarget batches[key, *object]
+	for _, o := range objects {
+		if o.role == roleHPA && o.target != nil && w.targetQuery(o) == nil {
+			byTarget.add(o.target.key, o)
+		}
+	}
+	for _, hpas := range byTarget.all() {
+		w.report(draft{
+			rule: HPAAmbiguous, severity: Error, subjects: hpas, subjectsNeeded: 2,
+			message:     "{subjects} have the same target.",
+			consequence: ambiguous,
+			fix:         "Keep one autoscaler for each workload.",
+		})
+	}
+}
+
 func (w *world) checkSharedAutoscalers() {
 	const fix = "Keep one autoscaler for each workload, and make the workloads' selectors disjoint."
 	for groups, pods := range w.pods.shared(roleHPA) {
@@ -56,7 +77,7 @@ func (w *world) checkSharedAutoscalers() {
 			rule: HPAAmbiguous, severity: Error, group: groups[0], others: pods,
 			subjects: usersOf(groups, roleHPA), subjectsNeeded: 2,
 			message:     "Through their targets' selectors, {subjects} each match the pods of {others}.",
-			consequence: "Each stops scaling, with the reason AmbiguousSelector.",
+			consequence: ambiguous,
 			fix:         fix,
 		})
 	}

@@ -7,14 +7,14 @@ func (w *world) checkBudgets(g *group) {
 	if len(budgets) == 0 {
 		return
 	}
-	unscalable := keep(g.firsts, func(s *shape) bool { return s.noScale })
+	unscalable := append(keep(g.firsts, func(s *shape) bool { return s.noScale }), g.remains...)
 	if len(unscalable) > 0 {
 		d := draft{
 			rule: BudgetUnscalable, severity: Error, group: g, others: unscalable,
 			subjects:    keep(budgets, func(o *object) bool { return o.needsScale }),
 			own:         keep(g.firsts, func(s *shape) bool { return !s.noScale }),
 			message:     "The selector of {subjects} matches the pods of {others}, whose controller has no scale subresource.",
-			consequence: "While such a pod exists the expected count cannot be computed, so the budget allows no eviction and drains block.",
+			consequence: "While such a pod exists, even finished, the expected count cannot be computed, so the budget allows no eviction and drains block.",
 			fix:         "Narrow the budget's selector, or use an integer minAvailable.",
 		}
 		if len(d.own) == 0 && !slices.ContainsFunc(unscalable, runsOnce) {

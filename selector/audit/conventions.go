@@ -26,7 +26,17 @@ func word(key string) string { return strings.ToLower(key[strings.LastIndexByte(
 // ofPackaging reports whether a label tells how a workload was installed, and not what it is.
 func ofPackaging(key string) bool {
 	switch word(key) {
-	case "instance", "release", "chart", "heritage", "managed-by", "part-of", "version", "env", "environment", "team":
+	case "instance", "release", "chart", "heritage", "managed-by", "part-of", "env", "environment", "team":
+		return true
+	}
+	return ofVersion(key)
+}
+
+// ofVersion reports whether a label changes with each build.
+func ofVersion(key string) bool {
+	name := word(key)
+	switch name[strings.LastIndexAny(name, "-_.")+1:] {
+	case "version", "commit", "sha", "build", "tag":
 		return true
 	}
 	return false
@@ -84,7 +94,7 @@ func kin(a, b *shape) kinship {
 			case x == y || slices.Contains(a.generated, key) || slices.Contains(b.generated, key) || key == templateHash:
 			case ofTrack(key, x) || ofTrack(key, y):
 				result = tracks
-			case word(key) == "version":
+			case ofVersion(key):
 				result = max(result, versions)
 			case !ofPackaging(key):
 				return unrelated
@@ -107,7 +117,7 @@ func telltale(own, others []*shape) string {
 	for _, key := range slices.Sorted(maps.Keys(own[0].labels)) {
 		value := own[0].labels[key]
 		has := func(s *shape) bool { v, ok := s.labels[key]; return ok && v == value }
-		if word(key) != "version" && word(key) != "chart" && !slices.Contains(own[0].generated, key) &&
+		if !ofVersion(key) && word(key) != "chart" && !slices.Contains(own[0].generated, key) &&
 			!slices.ContainsFunc(others, has) && !slices.ContainsFunc(own, func(s *shape) bool { return !has(s) }) {
 			return key + "=" + value
 		}

@@ -54,6 +54,11 @@ func (w *world) nearMiss(g *group, p *population, o *object, r role) (miss *shap
 		return nil, nil
 	}
 	requirements, _ := g.selector.Requirements()
+	for _, r := range requirements {
+		if slices.ContainsFunc(r.ValuesUnsorted(), func(value string) bool { return operands[value] }) && !ofPackaging(r.Key()) {
+			return nil, nil // Operators label pods with the name of their resource.
+		}
+	}
 	for _, s := range p.candidates(o.namespace, g.selector, o.name, name) {
 		c := compare(requirements, s)
 		if len(c.unmet) == 0 {
@@ -64,7 +69,12 @@ func (w *world) nearMiss(g *group, p *population, o *object, r role) (miss *shap
 		// A peer may ask for a label that clients add in order to be let in.
 		lacksLabels := c.identified && !c.conflict && !c.operators && len(operands) == 0 && !s.runsOnce && r != rolePolicyPeer
 		misnamed := r == rolePolicyPeer && len(operands) == 0 && !c.conflict && !c.operators && c.misnamed
-		if namesake && !(c.operators && len(operands) > 0) || miss == nil && (lacksLabels || misnamed) {
+		operated := c.operators && (len(operands) > 0 || !c.identified && !c.conflict)
+		// The object's own labels name the shape's release or version, and its selector another.
+		stale := c.identified && r != rolePolicyPeer && !slices.ContainsFunc(c.unmet, func(r labels.Requirement) bool {
+			return !ofPackaging(r.Key()) || o.labels[r.Key()] == "" || o.labels[r.Key()] != s.labels[r.Key()]
+		}) && len(operands) == 0
+		if namesake && !operated || miss == nil && (lacksLabels || misnamed || stale) {
 			miss, unmet = s, c.unmet
 		}
 	}

@@ -27,8 +27,9 @@ type field struct {
 
 // A reading is one pass over an object. Paths cost allocations, so they are kept only on a second pass, after an error.
 type reading struct {
-	tracing bool
-	err     error
+	validator *validator
+	tracing   bool
+	err       error
 }
 
 func (f field) fail(err error) {
@@ -126,6 +127,11 @@ func (f field) texts() (texts []string) {
 		texts = append(texts, item.text())
 	}
 	return texts
+}
+
+// words returns the member of a map that is a list with commas between. Its name may have dots.
+func (f field) words(name string) []string {
+	return strings.Fields(strings.ReplaceAll(f.child(f.member(name), ".", name).text(), ",", " "))
 }
 
 // textMap returns a copy of a map of strings. A null value is the empty string, as on the API server.

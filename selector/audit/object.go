@@ -56,6 +56,7 @@ type object struct {
 	replicas     int  // 1 unless given
 	firstOrdinal int  // of a StatefulSet
 	finished     bool // it has no running pods, and will get none
+	helmTest     bool // it runs only during helm test
 	borrowed     bool // the query is for autoscalers only: the controller does not select by it
 	// A Rollout narrows these Services to its own pods, and adds one of these sets of labels in each phase.
 	services []string

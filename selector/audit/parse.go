@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path"
-	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/evenkeel-k8s/evenkeel/selector"
@@ -27,103 +23,7 @@ type parser struct {
 	scheme    runtime.ObjectTyper
 	namespace string
 	serial    atomic.Uint64
-}
-
-// parseAll returns the objects that matter among the inputs and their items, and an error for each that is malformed.
-func (p *parser) parseAll(inputs []runtime.Object) (objects []*object, err error) {
-	var errs []error
-	var visit func(runtime.Object, metav1.TypeMeta) error
-	visit = func(input runtime.Object, implied metav1.TypeMeta) error {
-		typ, content, err := p.open(input, implied)
-		if err != nil {
-			return err
-		}
-		items, isList, err := itemsOf(typ, content)
-		if !isList {
-			o, err := p.parse(typ, content)
-			if o != nil {
-				objects = append(objects, o)
-			}
-			return err
-		}
-		typ.Kind = strings.TrimSuffix(typ.Kind, "List") // The API server leaves the kind out of a list's items.
-		for i, item := range items {
-			if err := visit(item, typ); err != nil {
-				errs = append(errs, fmt.Errorf("items[%d]: %w", i, err))
-			}
-		}
-		return err
-	}
-	for _, input := range inputs {
-		if err := visit(input, metav1.TypeMeta{}); err != nil {
-			errs = append(errs, err)
-		}
-	}
-	return objects, errors.Join(errs...)
-}
-
-func itemsOf(typ metav1.TypeMeta, content any) (items []runtime.Object, isList bool, err error) {
-	switch content := content.(type) {
-	case map[string]any:
-		if isList = strings.HasSuffix(typ.Kind, "List"); isList {
-			list := field{value: content, reading: &reading{tracing: true}}
-			for item := range list.at("items").items() {
-				object, _ := item.value.(map[string]any)
-				items = append(items, &unstructured.Unstructured{Object: object})
-			}
-			err = list.reading.err
-		}
-	case runtime.Object:
-		if isList = meta.IsListType(content); isList {
-			items, err = meta.ExtractList(content)
-		}
-	}
-	return items, isList, err
-}
-
-// open returns the type of an input, and its content as the value of a field.
-func (p *parser) open(input runtime.Object, implied metav1.TypeMeta) (typ metav1.TypeMeta, content any, err error) {
-	v := reflect.Indirect(reflect.ValueOf(input))
-	if !v.IsValid() {
-		return typ, nil, errors.New("the object is nil")
-	}
-	switch input := input.(type) {
-	case *runtime.Unknown:
-		decoded := &unstructured.Unstructured{}
-		if err := json.Unmarshal(input.Raw, &decoded.Object); err != nil {
-			return typ, nil, fmt.Errorf("decoding a raw object: %w", err)
-		}
-		return p.open(decoded, implied)
-	case *unstructured.Unstructured:
-		typ = metav1.TypeMeta{APIVersion: cmp.Or(input.GetAPIVersion(), implied.APIVersion), Kind: cmp.Or(input.GetKind(), implied.Kind)}
-		if typ.Kind == "" || typ.APIVersion == "" && typ.Kind != "List" {
-			return typ, nil, errors.New("not a Kubernetes object: it needs a kind and an apiVersion")
-		}
-		return typ, input.Object, nil
-	}
-
-	gvk := input.GetObjectKind().GroupVersionKind()
-	if rest, ok := strings.CutPrefix(v.Type().PkgPath(), "k8s.io/api/"); ok {
-		// Naming these by their package spares every user a scheme of all built-in types.
-		gvk = schema.GroupVersionKind{Group: path.Dir(rest), Version: path.Base(rest), Kind: v.Type().Name()}
-		switch gvk.Group {
-		case "core":
-			gvk.Group = ""
-		case "networking":
-			gvk.Group = "networking.k8s.io"
-		}
-	} else if gvk.Kind == "" && !meta.IsListType(input) {
-		if p.scheme == nil {
-			return typ, nil, fmt.Errorf("a %T does not say its kind; set its TypeMeta or Options.Scheme", input)
-		}
-		gvks, _, err := p.scheme.ObjectKinds(input)
-		if err != nil {
-			return typ, nil, err
-		}
-		gvk = gvks[0]
-	}
-	typ.APIVersion, typ.Kind = gvk.ToAPIVersionAndKind()
-	return typ, input, nil
+	validator validator
 }
 
 func (p *parser) keyOf(input runtime.Object) (key, error) {
@@ -155,12 +55,12 @@ func (p *parser) parse(typ metav1.TypeMeta, content any) (*object, error) {
 	if _, partial := content.(*metav1.PartialObjectMetadata); partial && k.role != roleOperand && k.role != roleNamespace {
 		return nil, fmt.Errorf("the metadata of a %s is not enough; pass the whole object", gk.Kind)
 	}
-	r := &reading{}
+	r := &reading{validator: &p.validator}
 	o := p.read(typ, k, field{value: content, reading: r})
 	if r.err == nil || k.role == roleOperand {
 		return o, nil
 	}
-	r = &reading{tracing: true}
+	r = &reading{validator: &p.validator, tracing: true}
 	p.read(typ, k, field{value: content, reading: r})
 	return nil, fmt.Errorf("%s %q: %w", o.Kind, o.name, r.err)
 }
@@ -182,14 +82,18 @@ func (p *parser) read(typ metav1.TypeMeta, k *kind, root field) *object {
 	metadata, spec := root.at("metadata"), root.at("spec")
 	o := &object{
 		key: p.key(typ, metadata), role: k.role, kind: k, replicas: 1,
-		uid: metadata.at("uid").text(), labels: metadata.at("labels").textMap(),
+		uid: metadata.at("uid").text(), labels: metadata.at("labels").labels(),
 	}
 	if o.name == "" {
 		metadata.at("name").fail(errors.New("missing"))
 	}
+	if o.role != roleNamespace {
+		metadata.at("namespace").validate(namespaceName, o.namespace)
+	}
 	annotations := metadata.at("annotations")
-	if ignore := annotations.child(annotations.member(IgnoreAnnotation), ".", IgnoreAnnotation).text(); ignore != "" {
-		o.ignored = strings.Fields(strings.ReplaceAll(ignore, ",", " "))
+	o.ignored = annotations.words(IgnoreAnnotation)
+	if hooks := annotations.words("helm.sh/hook"); len(hooks) > 0 {
+		o.helmTest = !slices.ContainsFunc(hooks, func(hook string) bool { return !strings.HasPrefix(hook, "test") })
 	}
 	for ref := range metadata.at("ownerReferences").items() {
 		if ref.at("controller").flag() {
@@ -247,13 +151,16 @@ func labelSelector(f field) labels.Selector {
 			}
 		}
 	}
-	s := &metav1.LabelSelector{MatchLabels: f.at("matchLabels").textMap()}
+	s := &metav1.LabelSelector{MatchLabels: f.at("matchLabels").labels()}
 	for item := range f.at("matchExpressions").items() {
 		s.MatchExpressions = append(s.MatchExpressions, metav1.LabelSelectorRequirement{
 			Key:      item.at("key").text(),
 			Operator: metav1.LabelSelectorOperator(item.at("operator").text()),
 			Values:   item.at("values").texts(),
 		})
+	}
+	if len(s.MatchExpressions) == 0 {
+		return labels.SelectorFromValidatedSet(s.MatchLabels)
 	}
 	return f.checked(selector.FromLabelSelector(s))
 }
@@ -266,9 +173,8 @@ func (f field) checked(s labels.Selector, err error) labels.Selector {
 }
 
 func (o *object) readService(spec field) {
-	f := spec.at("selector")
-	if s := f.checked(selector.FromService(f.textMap())); !labels.MatchesNothing(s) && spec.at("type").text() != "ExternalName" {
-		o.query = newQuery(s, within(o.namespace))
+	if set := spec.at("selector").labels(); len(set) > 0 && spec.at("type").text() != "ExternalName" {
+		o.query = newQuery(labels.SelectorFromValidatedSet(set), within(o.namespace))
 	}
 	o.headless = spec.at("clusterIP").text() == "None"
 	for item := range spec.at("ports").items() {

@@ -33,7 +33,7 @@ func (o *object) readWorkload(root field) {
 		o.replicas = f.number()
 	}
 	pod := root.at(k.Template)
-	declared := pod.at("metadata.labels").textMap()
+	declared := pod.at("metadata.labels").labels()
 	s := readSelector(root.at(k.Selector), k.custom || o.is("", "ReplicationController"))
 
 	added := map[string]string{}
@@ -118,7 +118,7 @@ func (o *object) readRollout(spec field) {
 		}
 	}
 	for _, path := range []string{"blueGreen.activeMetadata", "blueGreen.previewMetadata", "canary.stableMetadata", "canary.canaryMetadata"} {
-		if set := strategy.at(path).at("labels").textMap(); len(set) > 0 {
+		if set := strategy.at(path).at("labels").labels(); len(set) > 0 {
 			o.phases = append(o.phases, set)
 		}
 	}

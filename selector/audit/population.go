@@ -45,6 +45,8 @@ type group struct {
 	users [roleCount][]*object
 	// shapes has every match, and firsts the first from each workload.
 	shapes, firsts []*shape
+	// remains are the finished pods that match and whose controller has no scale. Only budgets mind them.
+	remains []*shape
 }
 
 // A population matches shapes against queries. All queries are registered before the first shape is added, and the
@@ -84,6 +86,14 @@ func (p *population) register(q *query, r role, user *object) *group {
 		g.users[r] = append(users, user)
 	}
 	return g
+}
+
+func (p *population) addRemains(s *shape) {
+	if index := p.named[s.from.namespace]; index != nil {
+		for g := range index.Matching(s.labels) {
+			g.remains = append(g.remains, s)
+		}
+	}
 }
 
 func (p *population) add(s *shape, namespaceLabels func(string) labels.Set) {
@@ -136,31 +146,4 @@ func usersOf(groups []*group, r role) (users []*object) {
 		users = append(users, g.users[r]...)
 	}
 	return users
-}
-
-// batches collects values by key, and remembers the order of the keys so that findings have one too.
-type batches[K comparable, V any] struct {
-	keys   []K
-	values map[K][]V
-}
-
-func (b *batches[K, V]) add(key K, value V) {
-	if b.values == nil {
-		b.values = map[K][]V{}
-	}
-	values := b.values[key]
-	if values == nil {
-		b.keys = append(b.keys, key)
-	}
-	b.values[key] = append(values, value)
-}
-
-func (b *batches[K, V]) all() iter.Seq2[K, []V] {
-	return func(yield func(K, []V) bool) {
-		for _, key := range b.keys {
-			if !yield(key, b.values[key]) {
-				return
-			}
-		}
-	}
 }

@@ -32,6 +32,10 @@ func TestRules(t *testing.T) {
 func web() string    { return deployment("web", "app: web") }
 func server() string { return deployment("web", "app: web, role: server") }
 
+func helmHook(hooks string) string {
+	return meta(portless(podSpec(pod("p", "app: web"), "restartPolicy: Never")), "annotations: {helm.sh/hook: '"+hooks+"'}")
+}
+
 func workloadScenarios() []scenario {
 	const hashed = "app: web, pod-template-hash: h1"
 	replicaSet := workload("ReplicaSet", "web-h1", hashed, hashed)
@@ -45,6 +49,10 @@ func workloadScenarios() []scenario {
 			list("warning workload-overlap rc web")},
 		{"a ReplicaSet adopts a bare pod", list(workload("ReplicaSet", "rs", "app: web", "app: web"), pod("p", "app: web")), list("error workload-overlap rs p")},
 		{"a Deployment does not", list(web(), pod("p", "app: web")), list("warning workload-overlap web p")},
+		{"the test pod of a new Helm chart", list(web(), helmHook("test"), service("s", "app: web", "http"), hpa("h", "web")),
+			list("info workload-overlap web p", "info service-selects-job s p", "info hpa-foreign-pods h web p")},
+		{"which breaks a numbered port", list(server(), helmHook("test"), service("s", "app: web", "8080")), list("error service-selects-job s p")},
+		{"a hook that is not only a test", list(web(), helmHook("test, post-install")), list("warning workload-overlap web p")},
 		{"a finished pod", list(web(), status(pod("p", "app: web"), "phase: Succeeded")), nil},
 		{"a finished Job", list(web(), status(job("j", "app: web"), "conditions: [{type: Complete, status: 'True'}]")), nil},
 		{"Jobs select by UID", list(job("a", "app: x"), job("b", "app: x"), cronJob("c", "app: x")), nil},
@@ -52,6 +60,8 @@ func workloadScenarios() []scenario {
 			list("warning workload-overlap a b")},
 		{"scaled to zero", list(web(), spec(deployment("old", "app: web"), "replicas: 0")), list("info workload-overlap old web")},
 		{"a canary inside the selector, behind one Service", list(web(), canary, service("s", "app: web", "http")), list("info workload-overlap web next")},
+		{"and labelled with its commit", list(web(), deployment("next", "app: web, track: canary, git-sha: f00"), service("s", "app: web", "http")),
+			list("info workload-overlap web next")},
 		{"the same without a Service", list(web(), canary), list("warning workload-overlap web next")},
 		{"a snapshot without ReplicaSets", list(web(), under(pod("p", hashed), "ReplicaSet", "web-h1", "u1")), nil},
 		{"a snapshot without references", list(web(), replicaSet), nil},
@@ -108,6 +118,9 @@ func serviceScenarios() []scenario {
 		{"a shared Service belongs to no release", list(deployment("east", east), deployment("west", west), service("s", "app: shop", "http")), nil},
 		{"a deployer's instance label", list(deployment("west", west), ofEast(service("s", "app: shop", "http"))), nil},
 		{"a canary as a second release", list(deployment("east", east+", track: stable"), deployment("west", west+", track: next"), ofEast(service("s", "app: shop", "http"))), nil},
+		{"blue and green releases with a Service each", list(deployment("blue", "app: shop, release: blue"), deployment("green", "app: shop, release: green"),
+			meta(service("a", "app: shop", "http"), "labels: {release: blue}"), meta(service("b", "app: shop", "http"), "labels: {release: green}")),
+			list("warning spans-releases a b green blue")},
 		{"a release's default deny", list(deployment("east", east), deployment("west", west), ofEast(policy("p", ""))), nil},
 		{"policies add up", list(web(), policy("a", "app: web"), policy("b", "app: web")), nil},
 	}
@@ -116,6 +129,7 @@ func serviceScenarios() []scenario {
 func budgetScenarios() []scenario {
 	guard, seed := budget("guard", "app: web"), job("seed", "app: web")
 	store := spec(workload("StatefulSet", "db", "app: db", "app: db"), "replicas: 3")
+	done := status(seed, "conditions: [{type: Complete, status: 'True'}]")
 	all := object("PodDisruptionBudget", "all", "minAvailable: 1, selector: {}")
 	const first = "statefulset.kubernetes.io/pod-name: db-0"
 	return []scenario{
@@ -127,6 +141,9 @@ func budgetScenarios() []scenario {
 		{"a budget for each replica", list(store, budget("a", first), budget("b", "apps.kubernetes.io/pod-index: '1'")), nil},
 		{"two for one replica", list(store, budget("a", first), budget("b", "apps.kubernetes.io/pod-index: '0'")), list("error budget-overlap a b db")},
 		{"a percentage needs a scale", list(server(), edit(guard, "maxUnavailable: 1", "minAvailable: 50%"), seed), list("error budget-unscalable guard seed")},
+		{"a finished Job's pod still counts", list(server(), guard, done, under(status(pod("p", "app: web"), "phase: Succeeded"), "Job", "seed", "")),
+			list("error budget-unscalable guard seed")},
+		{"but not once it is deleted", list(server(), guard, done), nil},
 		{"an integer only miscounts", list(server(), edit(guard, "maxUnavailable", "minAvailable"), seed), list("warning budget-spans-workloads guard seed web")},
 		{"a Job's own budget", list(edit(guard, "maxUnavailable", "minAvailable"), seed), nil},
 		{"a DaemonSet has no scale", list(workload("DaemonSet", "agent", "app: web", "app: web"), guard), list("warning budget-unscalable guard agent")},
@@ -148,6 +165,8 @@ func autoscalerScenarios() []scenario {
 		{"two VPAs", list(web(), vpa("a", "Deployment", "web"), vpa("b", "Deployment", "web")), list("warning vpa-overlap a b web")},
 		{"one only recommends", list(web(), vpa("a", "Deployment", "web"), off(vpa("b", "Deployment", "web"))), nil},
 		{"no target", list(hpa("h", "web")), list("info target-missing h")},
+		{"two HPAs on a missing target", list(hpa("a", "web"), hpa("b", "web"), hpa("c", "db")),
+			list("error hpa-ambiguous a b", "info target-missing a", "info target-missing b", "info target-missing c")},
 		{"a custom target", list(object("Herd", "herd", ""), vpa("v", "Herd", "herd")), nil},
 	}
 }
@@ -193,6 +212,8 @@ func monitorScenarios() []scenario {
 		{"from another namespace", list(web(), a, b, meta(spec(m, "namespaceSelector: {any: true}"), "namespace: far")), list("warning monitor-double-scrape m a b web")},
 		{"which it must ask for", list(web(), a, b, meta(m, "namespace: far")), list("info matches-nothing m")},
 		{"the container's port name", list(web(), a, monitor("m", "app: web", "port: http")), list("warning monitor-port-missing m a")},
+		{"another namespace's Service has the port", list(web(), edit(a, "name: web,", "name: peer,"), meta(b, "namespace: other"),
+			meta(spec(m, "namespaceSelector: {any: true}"), "namespace: far")), list("info matches-nothing b")},
 		{"the pods' labels", list(web(), service("web", "app: web", "http"), m), list("warning matches-nothing m web")},
 	}
 }
@@ -212,6 +233,13 @@ func emptyScenarios() []scenario {
 		{"the wrong key", list(web(), policy("p", "app.kubernetes.io/name: web")), list("warning matches-nothing p web")},
 		{"another component", list(server(), budget("b", "app: web, role: cache")), list("info matches-nothing b")},
 		{"an operator may make the pods", list(web(), budget("b", "app: web, tier: data"), object("Herd", "herd", "")), list("info matches-nothing b")},
+		{"a namesake, and pods named after a resource", list(web(), service("web", "app: herd", "80"), object("Herd", "herd", "")), list("info matches-nothing web")},
+		{"a namesake, and only an operator's labels", list(web(), service("web", "example.test/cluster: one", "80")), list("info matches-nothing web")},
+		{"a kind whose name ends in List", list(web(), budget("b", "app: web, tier: data"), object("AccessList", "l", "")), list("info matches-nothing b")},
+		{"a stale version", list(deployment("web", "app: web, version: v2"), meta(budget("b", "app: web, version: v1"), "labels: {version: v2}")),
+			list("warning matches-nothing b web")},
+		{"another version's", list(deployment("web", "app: web, version: v2"), meta(budget("b", "app: web, version: v1"), "labels: {version: v1}")),
+			list("info matches-nothing b")},
 		{"an operator's label", list(web(), budget("b", "app: web, example.test/cluster: one")), list("info matches-nothing b")},
 		{"an operator's object", list(web(), under(service("web", "app: web, tier: data", "80"), "Herd", "h", "u")), list("info matches-nothing web")},
 		{"an elected role", list(web(), service("web", "app: web, role: master", "80")), list("info matches-nothing web")},

@@ -169,8 +169,13 @@ func (w *world) reportReleases(g *group, key string, r role, pods []*shape, cons
 		return
 	}
 	own := byRelease[subjects[0].labels[key]]
+	// A canary may be a release of its own, but then it has no copy of the object.
+	equipped := map[string]bool{}
+	for _, o := range subjects {
+		equipped[o.labels[key]] = true
+	}
 	foreign := keep(pods, func(s *shape) bool {
-		return s.labels[key] != own.labels[key] && !arranged(own.owner, s.owner) && kin(own, s) < tracks &&
+		return s.labels[key] != own.labels[key] && !arranged(own.owner, s.owner) && (equipped[s.labels[key]] || kin(own, s) < tracks) &&
 			!s.owner.dormant && !s.owner.ignores(SpansReleases)
 	})
 	if len(foreign) == 0 {

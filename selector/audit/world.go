@@ -1,10 +1,7 @@
 package audit
 
 import (
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,19 +27,6 @@ type world struct {
 
 	findings []Finding
 	reported map[string]bool
-}
-
-// A workload is the topmost object that runs pods, with all that it controls.
-type workload struct {
-	*object
-	members []*object
-	shapes  []*shape
-	// manager is the custom resource above it, if any. What one operator arranges among its workloads is deliberate.
-	manager *workload
-	// unsure says that its chain of controllers leaves the input, so that it may be part of any other workload.
-	unsure bool
-	// dormant says that it is scaled to zero.
-	dormant bool
 }
 
 // newWorld sorts objects, and matches every selector in them.
@@ -107,58 +91,6 @@ func (w *world) link(o *object) {
 	}
 }
 
-func (w *world) ownerOf(o *object) *workload {
-	if owner := w.owners[o]; owner != nil {
-		return owner
-	}
-	own := &workload{object: o, unsure: o.role == roleUnseen}
-	w.owners[o] = own // before going up, to end a cycle
-	if parent := w.parentOf(o); parent != nil {
-		above := w.ownerOf(parent)
-		if above.runsPods() || o.role != roleWorkload {
-			w.owners[o] = above
-		} else {
-			own.manager, own.unsure = above, above.unsure && w.kinds[above.GroupKind] != nil
-		}
-	}
-	return w.owners[o]
-}
-
-// parentOf returns the controller of o, or a stand-in if the input lacks it.
-func (w *world) parentOf(o *object) *object {
-	if rollout := w.lenders[o]; rollout != nil {
-		return rollout
-	}
-	ref := o.controller
-	if ref == nil {
-		if o.template == nil {
-			return nil
-		}
-		return w.deploymentOf(o.key, o.template.labels) // which would adopt it
-	}
-	// Manifests have no UIDs. Where both sides do, a namesake is not the owner.
-	parent := w.objects[ref.key]
-	if parent != nil && (parent.uid == ref.uid || parent.uid == "" || ref.uid == "") {
-		return parent
-	}
-	if deployment := w.deploymentOf(ref.key, o.labels); deployment != nil && parent == nil {
-		return deployment
-	}
-	if w.unseen[*ref] == nil {
-		w.unseen[*ref] = &object{key: ref.key, role: roleUnseen}
-	}
-	return w.unseen[*ref]
-}
-
-// deploymentOf returns the Deployment that a ReplicaSet is named after, for snapshots that lack the link between them.
-func (w *world) deploymentOf(k key, set map[string]string) *object {
-	if !k.is("apps", "ReplicaSet") || set[templateHash] == "" {
-		return nil
-	}
-	k.Kind, k.name = "Deployment", strings.TrimSuffix(k.name, "-"+set[templateHash])
-	return w.objects[k]
-}
-
 // lender returns the object whose template o uses: itself, unless it is a Rollout with a workloadRef.
 func (w *world) lender(o *object) *object {
 	if o.target != nil && w.objects[o.target.key] != nil {
@@ -173,6 +105,14 @@ func (w *world) queryOf(o *object) *query {
 		return w.lender(o).query
 	}
 	return o.query
+}
+
+// targetQuery returns the selector that an autoscaler borrows, or nil if the input does not show it.
+func (w *world) targetQuery(autoscaler *object) *query {
+	if target := w.targets[autoscaler]; target != nil && target.role == roleWorkload {
+		return w.queryOf(target)
+	}
+	return nil
 }
 
 // register enters the selectors of o.
@@ -191,8 +131,8 @@ func (w *world) register(o *object) {
 			}
 		}
 	case roleHPA, roleVPA:
-		if target := w.targets[o]; target != nil && target.role == roleWorkload && w.queryOf(target) != nil {
-			w.pods.register(w.queryOf(target), o.role, o)
+		if q := w.targetQuery(o); q != nil {
+			w.pods.register(q, o.role, o)
 		}
 	case roleService:
 		if q := o.query; q != nil {
@@ -210,88 +150,6 @@ func (w *world) register(o *object) {
 			w.pods.register(q, rolePolicyPeer, o)
 		}
 	}
-}
-
-// namedOrdinals returns the replicas that some selector singles out, by the name of their StatefulSet, or under ""
-// when it goes by index. All other replicas of a StatefulSet are alike to every selector.
-func (w *world) namedOrdinals() map[string][]int {
-	ordinals := map[string][]int{}
-	for _, g := range w.pods.groups {
-		requirements, _ := g.selector.Requirements()
-		for _, r := range requirements {
-			if r.Key() != podName && r.Key() != podIndex {
-				continue
-			}
-			for _, value := range r.ValuesUnsorted() {
-				dash := strings.LastIndexByte(value, '-')
-				if n, err := strconv.Atoi(value[dash+1:]); err == nil {
-					set := value[:max(dash, 0)]
-					ordinals[set] = append(ordinals[set], n)
-				}
-			}
-		}
-	}
-	for set, list := range ordinals {
-		ordinals[set] = slices.Compact(slices.Sorted(slices.Values(list)))
-	}
-	return ordinals
-}
-
-// populate adds the pods that a workload has or will have, those of its own template first.
-func (w *world) populate(owner *workload, ordinals map[string][]int) {
-	add := func(o *object, t *template, extra map[string]string) {
-		s := &shape{labels: t.labels, template: t, from: o, owner: owner}
-		if extra != nil {
-			s.labels = labels.Merge(t.labels, extra)
-		}
-		owner.shapes = append(owner.shapes, s)
-		w.pods.add(s, w.namespaceLabels)
-	}
-	if i := slices.Index(owner.members, owner.object); i > 0 {
-		owner.members[0], owner.members[i] = owner.members[i], owner.members[0]
-	}
-	owner.dormant = true
-	for _, o := range owner.members {
-		t := w.lender(o).template
-		if t == nil || o.finished || o.replicas == 0 && o != owner.object {
-			continue
-		}
-		owner.dormant = owner.dormant && o.replicas == 0
-		if t != o.template {
-			own := *t
-			own.labels = maps.Clone(t.labels)
-			own.generate(slices.Concat(t.generated, o.kind.GeneratedLabels), o.madeUp())
-			t = &own
-		}
-		if o.is("apps", "StatefulSet") {
-			for _, n := range o.ordinals(slices.Concat(ordinals[o.name], ordinals[""])) {
-				add(o, t, map[string]string{podName: o.name + "-" + strconv.Itoa(n), podIndex: strconv.Itoa(n)})
-			}
-			continue
-		}
-		add(o, t, nil)
-		for _, phase := range o.phases {
-			add(o, t, phase)
-		}
-	}
-}
-
-// ordinals returns those of a StatefulSet's replicas that are named, and one that is not if there is one.
-func (o *object) ordinals(named []int) []int {
-	end := o.firstOrdinal + max(o.replicas, 1)
-	named = keep(named, func(n int) bool { return o.firstOrdinal <= n && n < end })
-	slices.Sort(named)
-	named = slices.Compact(named)
-	other := o.firstOrdinal
-	for _, n := range named {
-		if n == other {
-			other++
-		}
-	}
-	if other < end {
-		named = append(named, other)
-	}
-	return named
 }
 
 func (w *world) namespaceLabels(name string) labels.Set {
