@@ -76,7 +76,7 @@ func TestMisfitAnswersNothing(t *testing.T) {
 		main sidecar.Main
 		want string
 	}{
-		{pod, sidecar.Named("work", "wrok"), `pod demo/work: spec.containers lacks the main containers ["wrok"]`},
+		{pod, sidecar.Named("work", "extra"), `pod demo/work: spec.containers lacks the main containers ["extra"]`},
 		{pod, sidecar.Named("work", "setup"), `["setup"]`},
 		{pod, sidecar.Named("a", "b", "c", "d", "e", "f", "g", "work"), `["a" "b" "c" "d" "e" "f" "g"]`},
 		{pod, sidecar.Named(), "none of spec.containers is main"},

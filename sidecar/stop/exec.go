@@ -84,7 +84,7 @@ func (e execution) apply(ctx context.Context, t *target) error {
 		return nil
 	case !tunnel.open:
 		return tunnel.cause(err)
-	case ctx.Err() != nil:
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil // It is still running, and has the grace period to take effect.
 	case exited && exit.Code > 128:
 		return nil // It was killed, as is everything in a container whose first process exits.

@@ -86,6 +86,7 @@ func (p *plan) decide(c sidecar.Container) Report {
 	var skipped int       // How many were skipped before next.
 	var spentAt time.Time // When the last of those that were tried gave way.
 	var mustRun bool      // One that is untried could work if the container were running.
+	var early bool        // One that had no effect came when the container had only just started.
 	for i := range p.strategies {
 		s := &p.strategies[i]
 		if !s.appliesTo(c.Name) {
@@ -98,7 +99,7 @@ func (p *plan) decide(c sidecar.Container) Report {
 		case tried && !a.Final && p.now.Before(deadline):
 			return p.carryOn(report, c, s, h, deadline)
 		case tried && !a.Begun: // One that was only begun may never have reached the sidecar, so it counts as untried.
-			reason = gaveWay(c, a, deadline)
+			reason, early = gaveWay(c, a, deadline), early || p.cameEarly(c, s, a)
 			if deadline.After(spentAt) {
 				spentAt = deadline
 			}
@@ -122,7 +123,7 @@ func (p *plan) decide(c sidecar.Container) Report {
 	switch {
 	case !spentAt.IsZero():
 		newRound := spentAt.Add(min(max(spentAt.Sub(h.Since), minPause), maxPause))
-		if !p.now.Before(newRound) && !p.took(c, nil) {
+		if (early || !p.now.Before(newRound)) && !p.took(c, nil) {
 			clear(h.Attempts)
 			return p.decide(c)
 		}
@@ -182,6 +183,13 @@ func (p *plan) deadline(c sidecar.Container, s *Strategy, a attempt) time.Time {
 		return a.First.Add(p.grace)
 	}
 	return a.Last.Add(p.grace + s.method.extraGrace(p.pod, c))
+}
+
+// cameEarly reports whether an attempt reached a process that may not have been set up yet. A signal is lost on one
+// that has no handler so far, so that is no ground to call the sidecar stuck.
+func (p *plan) cameEarly(c sidecar.Container, s *Strategy, a attempt) bool {
+	return s.method.needsProcess() && a.Error == "" && running(c) && restarts(c) == a.Restarts &&
+		a.Last.Sub(c.Status.State.Running.StartedAt.Time).Abs() < p.grace
 }
 
 // gaveWay says why an attempt was given up.

@@ -2,12 +2,12 @@ package stop
 
 import (
 	"encoding/json"
-	"strings"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 )
 
 // recordAnnotation holds a record as JSON.
@@ -75,15 +75,7 @@ func (r record) String() string {
 	return string(data)
 }
 
-// maxText is the most characters of a reason. With it, a report on a sidecar fits in an event.
+// maxText is the most bytes of a reason. With it, a report on a sidecar fits in an event.
 const maxText = 300
 
-// plain makes text that a pod may have written fit for a log, an event or a terminal: short, printable and on one line.
-func plain(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	runes := []rune(strings.Join(words, " "))
-	if len(runes) > maxText {
-		runes = append(runes[:maxText-1], '…')
-	}
-	return string(runes)
-}
+func plain(text string) string { return oneline.Of(text, maxText) }

@@ -100,6 +100,13 @@ func TestStrategiesGiveWayInOrder(t *testing.T) {
 	)
 }
 
+func TestSignalThatCameEarlyIsRepeatedOnce(t *testing.T) {
+	const s = time.Second
+	c, opts := start(t, lingering("Never")), using(stop.Signal(corev1.SIGTERM))
+	c.pod.Status.ContainerStatuses[0].State.Running.StartedAt = metav1.NewTime(c.clock.Now())
+	c.expect(t, opts, step{s, term, stop.Asked, 10 * s}, step{10 * s, term, stop.Asked, 10 * s}, step{10 * s, "", stop.Stuck, time.Minute})
+}
+
 func TestStrategiesCanChangeMidway(t *testing.T) {
 	c := start(t, lingering("Never"))
 	c.expect(t, using(stop.Signal(corev1.SIGTERM)), step{0, term, stop.Asked, 10 * time.Second})
@@ -205,10 +212,11 @@ func TestPodChangesUnderTheCall(t *testing.T) {
 		for _, at := range []string{"get", "annotate", "portforward", "exec"} {
 			c := start(t, lingering("Never"))
 			c.intercept = func(kind string) int {
-				if kind == at {
+				switch kind {
+				case at:
 					change(c.pod)
 					c.bump()
-				} else if kind == "portforward" {
+				case "portforward":
 					return http.StatusForbidden
 				}
 				return 0

@@ -46,7 +46,7 @@ func prepare(strategies []Strategy) ([]Strategy, error) {
 			s.err = errors.New("it is the zero Strategy")
 		}
 		if s.err != nil {
-			return nil, fmt.Errorf("Strategies[%d]: %w", i, s.err)
+			return nil, fmt.Errorf("invalid Strategies[%d]: %w", i, s.err)
 		}
 		if seen[s.name]++; seen[s.name] > 1 {
 			s.name = fmt.Sprintf("%s #%d", s.name, seen[s.name])

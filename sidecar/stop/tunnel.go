@@ -75,6 +75,13 @@ type upgraded struct {
 
 func (u upgraded) Read(p []byte) (int, error) { return u.body.Read(p) }
 
+// Close hides the error of a connection that the context has closed first. The SPDY library would keep a goroutine
+// waiting to report it.
+func (u upgraded) Close() error {
+	_ = u.Conn.Close()
+	return nil
+}
+
 func refusedUpgrade(response *http.Response) error {
 	text, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
 	var status metav1.Status

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -72,6 +73,10 @@ func TestEachStrategyEndsThePod(t *testing.T) {
 			}
 		})
 	}
+	kube.Eventually(t, "the connections' goroutines to end", func() bool {
+		var stacks strings.Builder
+		return pprof.Lookup("goroutine").WriteTo(&stacks, 1) == nil && !strings.Contains(stacks.String(), "spdy")
+	})
 }
 
 func TestDifficultSidecars(t *testing.T) {

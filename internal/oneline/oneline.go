@@ -1,0 +1,17 @@
+// Package oneline makes text that a pod may have written fit for a status, a log, an event or a terminal.
+package oneline
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Of turns each run of spaces and unprintable characters into one space, and cuts the text to limit bytes, which must
+// be at least 3.
+func Of(text string, limit int) string {
+	text = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit-len("...")], "") + "..."
+	}
+	return text
+}
