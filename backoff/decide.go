@@ -148,7 +148,7 @@ func (p *pass) finish() Decision {
 		again = earliest(again, earliest(p.now.Add(settle), p.Awaited.Add(expiry)))
 	}
 	if p.Sending > 0 {
-		again = earliest(again, p.Created.Add(settle))
+		again = earliest(again, p.Created.Add(pause))
 	}
 	if !again.IsZero() {
 		d.RequeueAfter = max(again.Sub(p.now), time.Millisecond)

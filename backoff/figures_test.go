@@ -50,7 +50,7 @@ func TestFigures(t *testing.T) {
 		atMost(t, "pods in 60 s", minute, 100)
 	})
 
-	for replicas, seeds := range map[int]uint64{10: 50, 1000: 10} {
+	for replicas, seeds := range map[int]uint64{10: 50, 1000: uint64(*histories / 20)} {
 		t.Run(fmt.Sprint("the cause passes/", replicas), func(t *testing.T) {
 			t.Parallel()
 			var worst time.Duration
@@ -74,8 +74,10 @@ func TestFigures(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", replicas), func(t *testing.T) {
 				t.Parallel()
 				var worst, peer time.Duration
+				faults := sim.Rough()
+				faults.Latency = sim.ReplicaSetLatency
 				for seed := range seeds {
-					r := start(t, seed, sim.Rough(), replicas, always(f))
+					r := start(t, seed, faults, replicas, always(f))
 					set := r.ReplicaSet(int32(replicas), r.Fate)
 					r.Run(3 * time.Minute)
 					if len(r.Created) != replicas || len(set.Created) != replicas {
@@ -103,6 +105,13 @@ func TestFigures(t *testing.T) {
 		}
 		atMost(t, "first pod after", first, 10*time.Second)
 		atMost(t, "all pods after", all, 30*time.Second)
+
+		r := start(t, 1, sim.Faults{}, 10, rejected)
+		r.Run(time.Hour)
+		r.Revise()
+		made := len(r.Created)
+		took, _ := r.RunUntil(time.Hour, func() bool { return len(r.Created) > made })
+		atMost(t, "with no faults, first pod after", took, 20*time.Millisecond)
 	})
 
 	t.Run("1000 workloads share a budget", func(t *testing.T) {

@@ -26,7 +26,7 @@ const (
 )
 
 const (
-	// pause is the wait after a failed create.
+	// pause is the wait after a create that failed, or that may not have been sent.
 	pause = 2 * time.Second
 	// amnesty is how long a parent must have wanted no pod for its failures to be forgotten.
 	amnesty = 10 * time.Minute
@@ -51,7 +51,7 @@ func (p *pass) grant(d *Decision) hold {
 	n := min(missing, owed+allowed, p.ledger.room())
 
 	if n > 0 && p.Sending > 0 {
-		n, h = 0, hold{reasonSlowStart, p.Created.Add(settle)}
+		n, h = 0, hold{reasonSlowStart, p.Created.Add(pause)}
 	}
 	if until := p.Refused.Add(pause); n > 0 && until.After(p.now) {
 		n, h = 0, hold{reasonBackingOff, until}

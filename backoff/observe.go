@@ -232,7 +232,7 @@ func (p *pass) resend() {
 	case p.Sending == 0:
 	case unseen == 0 || p.Sending >= maxSends:
 		p.Sending = 0
-	case !p.now.Before(p.Created.Add(settle)):
+	case !p.now.Before(p.Created.Add(pause)):
 		p.ledger.replace(pending, lapsed)
 		p.ledger.replace(awaited, lapsed)
 		p.Owed += int32(unseen)

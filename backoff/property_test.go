@@ -24,6 +24,7 @@ func TestBoundAndRecoveryUnderRandomFaults(t *testing.T) {
 				CacheDelay: time.Duration(rapid.IntRange(0, 2500).Draw(t, "delay")) * time.Millisecond,
 				LostWrite:  rapid.Float64Range(0, 0.2).Draw(t, "lost"),
 				Kill:       rapid.Float64Range(0, 0.1).Draw(t, "kill"),
+				Latency:    time.Duration(rapid.IntRange(0, 200).Draw(t, "latency")) * time.Millisecond,
 			},
 			Steps: rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
 				return step{

@@ -152,6 +152,15 @@ func TestLateFailuresBeyondTheLedgerMakeNoFlood(t *testing.T) {
 	atMost(t, "pods", len(r.Created), 3500)
 }
 
+// At client-go's default rate limit, a large batch takes longer to send than an unseen pod is waited for.
+func TestASlowClientIsNoFailure(t *testing.T) {
+	r := start(t, 1, sim.Faults{CacheDelay: 2 * time.Second, Latency: time.Second / 5}, 1000, healthy)
+	atMost(t, "time to full strength", r.fill(), 230*time.Second)
+	if state := r.Status().Pods.State; r.Requests != 1000 || state.Strikes != 0 {
+		t.Errorf("%d creates, and %+v", r.Requests, state)
+	}
+}
+
 func TestProvenPodsAreReplacedAtOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		end           sim.End

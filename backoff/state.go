@@ -1,6 +1,7 @@
 package backoff
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -104,6 +105,16 @@ func (s *State) DeepCopy() *State {
 	out := new(State)
 	s.DeepCopyInto(out)
 	return out
+}
+
+// UnmarshalJSON reads what is no state as the zero one, which is rebuilt from the pods. An error would keep an informer
+// from listing any parent, and the server admits some such values, such as a time with no fraction of a second.
+func (s *State) UnmarshalJSON(data []byte) error {
+	type fields State
+	if *s = (State{}); json.Unmarshal(data, (*fields)(s)) != nil {
+		*s = State{}
+	}
+	return nil
 }
 
 // usable reports whether this release could have written s, times and ledger aside.

@@ -108,6 +108,18 @@ func TestStatusSurvivesUnstructured(t *testing.T) {
 	}
 }
 
+func TestUnreadableStateIsZero(t *testing.T) {
+	for _, state := range []string{
+		`{"version": 1, "time": "2026-01-01T00:00:00Z"}`, `{"version": 1, "probe": 1e30}`, `{"ledger": 5}`, `"text"`, `[]`, `null`,
+	} {
+		status := backoff.Status{State: backoff.State{Probe: 1}}
+		err := json.Unmarshal([]byte(`{"state": `+state+`, "ready": 2}`), &status)
+		if diff := cmp.Diff(backoff.Status{Counts: backoff.Counts{Ready: 2}}, status); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", state, err, diff)
+		}
+	}
+}
+
 func TestDeepCopySharesNothing(t *testing.T) {
 	status := &backoff.Status{
 		Counts: backoff.Counts{Ready: 1, Reasons: []backoff.ReasonCount{{Count: 1}}},

@@ -26,7 +26,12 @@ type Faults struct {
 	// Kill is the chance that the controller is killed straight after a status write, and after a batch's first create.
 	// It is back within 5 seconds.
 	Kill float64
+	// Latency is how long each create takes. The world runs on meanwhile, so only one of its parents may have any.
+	Latency time.Duration
 }
+
+// ReplicaSetLatency is the time between two creates at kube-controller-manager's default rate limit.
+const ReplicaSetLatency = time.Second / 20
 
 // Rough returns the faults under which the documented figures are taken.
 func Rough() Faults { return Faults{CacheDelay: 2 * time.Second, LostWrite: 0.05, Kill: 0.01} }
@@ -63,6 +68,8 @@ type Parent struct {
 	due      time.Duration // When the next pass is, or -1.
 	down     time.Duration // When the controller is back.
 	failures int           // Passes in a row that returned an error.
+	busy     bool          // A pass is under way.
+	dirty    bool          // Another fell due meanwhile.
 }
 
 // object is the parent as the server holds it.
@@ -105,7 +112,7 @@ func (w *World) ReplicaSet(replicas int32, fate func() Fate) *Parent {
 		for i := range min(int(p.cached.replicas)-p.cachedPods.active, 500) {
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(w.issued)}}
 			last = pod.Name
-			w.After(time.Duration(i+1)*time.Second/20, func() { _ = p.create(pod) })
+			w.After(time.Duration(i+1)*ReplicaSetLatency, func() { _ = p.create(pod) })
 		}
 		return 0, nil
 	}
@@ -175,7 +182,16 @@ func (p *Parent) enqueue(after time.Duration) {
 			return
 		}
 		p.due = -1
+		if p.busy {
+			p.dirty = true
+			return
+		}
+		p.busy = true
 		wait, err := p.controller()
+		if p.busy = false; p.dirty {
+			p.dirty = false
+			p.enqueue(0)
+		}
 		if err != nil {
 			p.enqueue(5 * time.Millisecond << min(p.failures, 17))
 			p.failures++
@@ -221,6 +237,9 @@ func (p *Parent) reconcile(throttle *backoff.Throttle) (time.Duration, error) {
 			}
 			if p.Requests == requests {
 				defer maybeKill()
+			}
+			if p.Latency > 0 {
+				p.world.Run(p.Latency)
 			}
 			return p.create(pod)
 		},

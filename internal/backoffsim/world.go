@@ -58,7 +58,7 @@ func (w *World) RunUntil(limit time.Duration, done func() bool) (time.Duration, 
 	start := w.elapsed
 	for !done() {
 		if len(w.queue) == 0 || w.queue[0].at > start+limit {
-			w.elapsed = start + limit
+			w.elapsed = max(w.elapsed, start+limit) // What ran may itself have taken time.
 			return limit, false
 		}
 		next := heap.Pop(&w.queue).(event)
