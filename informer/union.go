@@ -305,7 +305,7 @@ func (u *union) drop(matches func(*Filter) bool) {
 	}
 	if u.client.fake {
 		for name, e := range u.entriesIn("") {
-			if u.doubts[name] == nil {
+			if u.doubts[name] == nil && matchLocally(u.filters, e.object) == nil {
 				u.raise(name, &doubt{at: e.known, current: e.object})
 			}
 		}
