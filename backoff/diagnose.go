@@ -41,6 +41,9 @@ func Diagnose(pod *corev1.Pod) Diagnosis {
 		return Diagnosis{}
 	}
 	f := examine(pod)
+	if f.ready && f.reason == "" {
+		f.cause = containerTrouble(pod)
+	}
 	return Diagnosis{Replace: f.ended, WorkloadAtFault: f.atFault, Reason: f.reason, Message: f.message()}
 }
 
@@ -69,6 +72,7 @@ const (
 	stuck                  // It is tried again and again.
 )
 
+// examine takes a ready pod at its word, and does not read its containers' statuses.
 func examine(pod *corev1.Pod) finding {
 	var disruption, unscheduled, readiness *corev1.PodCondition
 	for i := range pod.Status.Conditions {
@@ -97,8 +101,8 @@ func examine(pod *corev1.Pod) finding {
 		f.cause = cause{reason: cmp.Or(unscheduled.Reason, corev1.PodReasonUnschedulable), detail: unscheduled.Message}
 	case status.Phase == corev1.PodSucceeded:
 		f.cause = cause{reason: "Completed", detail: "the pod ran to its end"}
-	default:
-		if f.cause = containerTrouble(pod); f.reason == "" && !f.ready {
+	case !f.ready:
+		if f.cause = containerTrouble(pod); f.reason == "" {
 			f.cause = unready(pod, readiness)
 		}
 	}
@@ -150,16 +154,13 @@ func containerTrouble(pod *corev1.Pod) cause {
 
 func worstOf(pod *corev1.Pod, kind restart.Kind, containers []corev1.Container, list []corev1.ContainerStatus) cause {
 	var worst cause
-	var rules *restart.Pod
+	rules := restart.Of(pod)
 	statuses := byname.Statuses{List: list}
 	for i := range containers {
 		container := &containers[i]
 		status := statuses.Find(container.Name, i)
 		if status == nil || status.State.Running != nil {
 			continue
-		}
-		if rules == nil {
-			rules = new(restart.Of(pod))
 		}
 		var c cause
 		switch exit := status.State.Terminated; {

@@ -11,8 +11,8 @@ import (
 // stateVersion changes only if a field changes its meaning, and every later release must then read both.
 const stateVersion = 1
 
-// State is the throttle's memory of one parent. It is under 3 kB of JSON, and usually a tenth of that. Store it and
-// hand it back unchanged. State that is zero, damaged or of an unknown version is rebuilt from the pods.
+// State is the throttle's memory of one parent. Its size is bounded, and usually a few hundred bytes of JSON. Store it
+// and hand it back unchanged. State that is zero, damaged or of an unknown version is rebuilt from the pods.
 //
 // +kubebuilder:object:generate=true
 type State struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -75,6 +76,21 @@ func BenchmarkDecide(b *testing.B) {
 				reportPerPod(b, n)
 			}
 
+			// This shows what it costs to reach the pods once they no longer fit in the processor's caches.
+			b.Run("a bare count of ready pods", func(b *testing.B) {
+				for b.Loop() {
+					ready := 0
+					for _, pod := range in.Pods {
+						if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, isReady) {
+							ready++
+						}
+					}
+					if ready != n {
+						b.Fatalf("%d pods are ready", ready)
+					}
+				}
+				reportPerPod(b, n)
+			})
 			b.Run("at rest", decide)
 			b.Run("at rest through Reconcile", func(b *testing.B) {
 				w.Save = func(context.Context) error { return errors.New("a write at rest") }
@@ -99,6 +115,10 @@ func BenchmarkDecide(b *testing.B) {
 			b.Run("a third looping and a third rejected", decide)
 		})
 	}
+}
+
+func isReady(c corev1.PodCondition) bool {
+	return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 }
 
 func reportPerPod(b *testing.B, n int) {
