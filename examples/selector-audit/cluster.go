@@ -22,7 +22,7 @@ import (
 )
 
 // readCluster adds every kind that the auditor reads and the cluster serves. It only lists.
-func readCluster(ctx context.Context, opts options, auditor *audit.Auditor, r *report, progress func(string)) error {
+func readCluster(ctx context.Context, opts options, described []audit.Kind, auditor *audit.Auditor, r *report, progress func(string)) error {
 	defer progress("")
 	config, namespace, err := loadConfig(opts)
 	if err != nil {
@@ -42,6 +42,8 @@ func readCluster(ctx context.Context, opts options, auditor *audit.Auditor, r *r
 	for _, kind := range auditor.Kinds() {
 		resource, ok := find(served, kind)
 		switch {
+		case !ok && slices.ContainsFunc(described, func(k audit.Kind) bool { return k.Group == kind.Group && k.Kind == kind.Kind }):
+			r.fail(opts.kinds, fmt.Errorf("the cluster does not serve %s", kind))
 		case !ok: // Not installed, unless its group did not answer.
 			for version, err := range failed {
 				if version.Group == kind.Group {

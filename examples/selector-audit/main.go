@@ -119,6 +119,9 @@ func gather(ctx context.Context, opts options, paths []string, stdin io.Reader, 
 		if err := yaml.UnmarshalStrict(data, &kinds); err != nil {
 			return nil, fmt.Errorf("%s: want a list of kinds: %w", opts.kinds, err)
 		}
+		if len(kinds) == 0 {
+			return nil, fmt.Errorf("%s: the file describes no kind", opts.kinds)
+		}
 	}
 	auditor, err := audit.New(audit.Options{Namespace: opts.namespace, Kinds: kinds})
 	if err != nil {
@@ -128,7 +131,7 @@ func gather(ctx context.Context, opts options, paths []string, stdin io.Reader, 
 	r := &report{Findings: []audit.Finding{}}
 	if len(paths) > 0 {
 		readPaths(paths, stdin, auditor, r)
-	} else if err := readCluster(ctx, opts, auditor, r, progressOn(stderr)); err != nil {
+	} else if err := readCluster(ctx, opts, kinds, auditor, r, progressOn(stderr)); err != nil {
 		return nil, err
 	}
 	r.Findings = append(r.Findings, auditor.Findings()...)

@@ -156,6 +156,7 @@ func TestBadInput(t *testing.T) {
 		{"--frobnicate", "", "unknown flag"},
 		{"-A f.yaml", "", "cannot go with files"},
 		{"--kinds f.yaml f.yaml", "- kind: Fleet\n  templat: spec", `unknown field "templat"`},
+		{"--kinds f.yaml f.yaml", "# none", "describes no kind"},
 		{"--kubeconfig f.yaml --context nowhere", "{apiVersion: v1, kind: Config}", "nowhere"},
 		{"--kubeconfig missing", "", "no such file"},
 	} {

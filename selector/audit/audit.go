@@ -46,20 +46,25 @@ func Run[T runtime.Object](objects []T, opts Options) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
+	err = addAll(a, objects)
+	return a.Findings(), err
+}
+
+func addAll[T runtime.Object](a *Auditor, objects []T) error {
 	errs := make([]error, len(objects))
 	for i, object := range objects {
 		errs[i] = a.Add(object)
 	}
-	return a.Findings(), errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 // Check is [Auditor.Check] for a set of existing objects that is used once.
-func Check(object runtime.Object, existing []runtime.Object, opts Options) ([]Finding, error) {
+func Check[T runtime.Object](object runtime.Object, existing []T, opts Options) ([]Finding, error) {
 	a, err := New(opts)
 	if err != nil {
 		return nil, err
 	}
-	addErr := a.Add(existing...)
+	addErr := addAll(a, existing)
 	findings, err := a.Check(object)
 	return findings, errors.Join(err, addErr)
 }

@@ -171,9 +171,10 @@ func TestFindingInFull(t *testing.T) {
 
 func TestMalformedObjects(t *testing.T) {
 	for document, want := range map[string]string{
-		`{apiVersion: apps/v1, kind: deployment}`:     "it is Deployment",
-		`{apiVersion: v1, kind: PodDisruptionBudget}`: `in the API group "policy"`,
-		`{apiVersion: apps/v1, kind: Deployment.}`:    "not the name of a kind",
+		`{apiVersion: apps/v1, kind: deployment}`:           "it is Deployment",
+		`{apiVersion: v1, kind: PodDisruptionBudget}`:       `in the API group "policy"`,
+		`{apiVersion: apps/v1, kind: Deployment.}`:          "not the name of a kind",
+		`{apiVersion: argoproj.io/v1alpha1, kind: rollout}`: "it is Rollout",
 		`{kind: Service}`:                                          "needs a kind and an apiVersion",
 		`{apiVersion: v1, kind: Service}`:                          `Service "": metadata.name: missing`,
 		object("Service", "s", "selector: [a]"):                    `Service "s": spec.selector: want a map of strings, got a list`,
@@ -357,6 +358,27 @@ func TestSharedMistakeIsOneFinding(t *testing.T) {
 	}
 }
 
+func TestFindingsGrowWithTheInput(t *testing.T) {
+	const n = 200
+	var documents []string
+	for i := range n {
+		name := fmt.Sprint("w", i)
+		documents = append(documents, deployment(name, "tier: all, app: "+name), budget(name, "app: "+name), budget("broad-"+name, "tier: all"))
+	}
+	findings, err := audit.Run(decode(documents...), audit.Options{})
+	named, mentions := map[audit.Ref]bool{}, 0
+	for _, f := range findings {
+		for _, ref := range f.Objects {
+			if mentions++; f.Rule == audit.BudgetOverlap {
+				named[ref] = true
+			}
+		}
+	}
+	if err != nil || len(named) != 3*n || mentions > 10*n {
+		t.Errorf("%d objects are named, %d times in all; %v", len(named), mentions, err)
+	}
+}
+
 // pool is a typed custom resource.
 type pool struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -369,7 +391,7 @@ type poolSpec struct {
 }
 
 func (p *pool) DeepCopyObject() runtime.Object {
-	return &pool{p.TypeMeta, *p.ObjectMeta.DeepCopy(), poolSpec{*p.Spec.Template.DeepCopy()}}
+	return &pool{p.TypeMeta, *p.DeepCopy(), poolSpec{*p.Spec.Template.DeepCopy()}}
 }
 
 func TestCustomKinds(t *testing.T) {
@@ -397,6 +419,7 @@ func TestCustomKinds(t *testing.T) {
 	}
 
 	for _, bad := range []audit.Kind{
+		{Group: "Example.test", Kind: "K", Template: "spec"}, {Group: "example.test", Kind: "K.", Template: "spec"},
 		{}, {Group: "example.test/v1", Kind: "K", Template: "spec"}, {Group: "example.test", Kind: "K"},
 		{Group: "example.test", Kind: "K", Template: ".spec.template"}, {Group: "example.test", Kind: "K", OwnLabels: map[string]string{"a b": ""}},
 	} {

@@ -72,22 +72,16 @@ func (w *world) checkSharedTargets(objects []*object) {
 
 func (w *world) checkSharedAutoscalers() {
 	const fix = "Keep one autoscaler for each workload, and make the workloads' selectors disjoint."
-	for groups, pods := range w.pods.shared(roleHPA) {
-		w.report(draft{
-			rule: HPAAmbiguous, severity: Error, group: groups[0], others: pods,
-			subjects: usersOf(groups, roleHPA), subjectsNeeded: 2,
-			message:     "Through their targets' selectors, {subjects} each match the pods of {others}.",
-			consequence: ambiguous,
-			fix:         fix,
-		})
-	}
-	for groups, pods := range w.pods.shared(roleVPA) {
-		w.report(draft{
-			rule: VPAOverlap, severity: Warning, group: groups[0], others: pods,
-			subjects: keep(usersOf(groups, roleVPA), func(o *object) bool { return !o.advisory }), subjectsNeeded: 2,
-			message:     "Through their targets' selectors, {subjects} each match the pods of {others}.",
-			consequence: "Only one of them sets a pod's resources, and nothing in their specs says which.",
-			fix:         fix,
-		})
-	}
+	w.reportShared(roleHPA, draft{
+		rule: HPAAmbiguous, severity: Error,
+		message:     "Through their targets' selectors, {subjects} each match the pods of {others}.",
+		consequence: ambiguous,
+		fix:         fix,
+	})
+	w.reportShared(roleVPA, draft{
+		rule: VPAOverlap, severity: Warning,
+		message:     "Through their targets' selectors, {subjects} each match the pods of {others}.",
+		consequence: "Only one of them sets a pod's resources, and nothing in their specs says which.",
+		fix:         fix,
+	})
 }

@@ -45,13 +45,10 @@ func (w *world) checkBudgets(g *group) {
 }
 
 func (w *world) checkSharedBudgets() {
-	for groups, pods := range w.pods.shared(roleBudget) {
-		w.report(draft{
-			rule: BudgetOverlap, severity: Error, group: groups[0], others: pods,
-			subjects: usersOf(groups, roleBudget), subjectsNeeded: 2,
-			message:     "{subjects} each cover the pods of {others}.",
-			consequence: "The API server refuses to evict a pod that has more than one budget, so drains block.",
-			fix:         "Delete all budgets but one, or make their selectors disjoint.",
-		})
-	}
+	w.reportShared(roleBudget, draft{
+		rule: BudgetOverlap, severity: Error,
+		message:     "{subjects} each cover the pods of {others}.",
+		consequence: "The API server refuses to evict a pod that has more than one budget, so drains block.",
+		fix:         "Delete all budgets but one, or make their selectors disjoint.",
+	})
 }

@@ -70,6 +70,24 @@ func ExampleAuditor_Check() {
 	// Output: warning The selector of Deployment web also matches the pods of Pod debug.
 }
 
+func ExampleAuditor_Handler() {
+	auditor, err := audit.New(audit.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := auditor.Handler(func(err error) { log.Print(err) }) // for AddEventHandler
+
+	web, copied := newDeployment("web", map[string]string{"app": "web"}), newDeployment("copy", map[string]string{"app": "web"})
+	handler.OnAdd(web, true)
+	handler.OnAdd(copied, true)
+	fmt.Println(len(auditor.Findings()))
+	handler.OnDelete(copied)
+	fmt.Println(len(auditor.Findings()))
+	// Output:
+	// 1
+	// 0
+}
+
 // An operator warns when another workload's selector takes in the pods of its custom resource.
 func ExampleCheck() {
 	scheme := runtime.NewScheme()

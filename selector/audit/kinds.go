@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // A Kind describes a custom workload. Paths are JSON field names with dots between, such as "spec.template".
@@ -122,7 +123,7 @@ func knownKinds(custom []Kind) (map[schema.GroupKind]*kind, error) {
 }
 
 func (k Kind) validate() error {
-	if k.Kind == "" || k.Group == "" || strings.Contains(k.Group, "/") {
+	if !isKindName(k.Kind) || len(validation.IsDNS1123Subdomain(k.Group)) > 0 {
 		return fmt.Errorf("want a kind, and a group without a version; got %q and %q", k.Kind, k.Group)
 	}
 	if k.Template == "" && len(k.OwnLabels) == 0 {
@@ -140,6 +141,8 @@ func (k Kind) validate() error {
 	}
 	return nil
 }
+
+func isKindName(name string) bool { return len(validation.IsDNS1035Label(strings.ToLower(name))) == 0 }
 
 // groupKind returns the kind that a manifest or a reference means, under the group that serves it today.
 func groupKind(apiVersion, kind string) schema.GroupKind {

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/evenkeel-k8s/evenkeel/selector"
 )
@@ -47,8 +46,8 @@ func (p *parser) parse(typ metav1.TypeMeta, content any) (*object, error) {
 	gk := groupKind(typ.APIVersion, typ.Kind)
 	k := p.kinds[gk]
 	if k == nil {
-		if !mayMakePods(gk) {
-			return nil, p.misspelt(typ, gk)
+		if err := p.misspelt(typ, gk); err != nil || !mayMakePods(gk) {
+			return nil, err
 		}
 		k = &kind{role: roleOperand}
 	}
@@ -65,9 +64,9 @@ func (p *parser) parse(typ metav1.TypeMeta, content any) (*object, error) {
 	return nil, fmt.Errorf("%s %q: %w", o.Kind, o.name, r.err)
 }
 
-// misspelt returns an error if gk is a built-in kind in the wrong case or group, which would otherwise pass as clean.
+// misspelt returns an error if gk is a known kind in the wrong case or group, which would otherwise pass as clean.
 func (p *parser) misspelt(typ metav1.TypeMeta, gk schema.GroupKind) error {
-	if len(validation.IsDNS1035Label(strings.ToLower(gk.Kind))) > 0 {
+	if !isKindName(gk.Kind) {
 		return fmt.Errorf("%q is not the name of a kind", gk.Kind)
 	}
 	for known := range p.kinds {

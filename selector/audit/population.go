@@ -2,10 +2,8 @@ package audit
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -43,7 +41,9 @@ type group struct {
 	*query
 	id    int
 	users [roleCount][]*object
-	// shapes has every match, and firsts the first from each workload.
+	// needsAll is false if only the peers of policies use it, for which one match is enough.
+	needsAll bool
+	// shapes has the matches, and firsts the first from each workload.
 	shapes, firsts []*shape
 	// remains are the finished pods that match and whose controller has no scale. Only budgets mind them.
 	remains []*shape
@@ -82,6 +82,7 @@ func (p *population) register(q *query, r role, user *object) *group {
 			}
 		}
 	}
+	g.needsAll = g.needsAll || r != rolePolicyPeer
 	if users := g.users[r]; len(users) == 0 || users[len(users)-1] != user {
 		g.users[r] = append(users, user)
 	}
@@ -100,7 +101,11 @@ func (p *population) add(s *shape, namespaceLabels func(string) labels.Set) {
 	p.shapes = append(p.shapes, s)
 	namespace := s.from.namespace
 	if index := p.named[namespace]; index != nil {
-		s.groups = slices.AppendSeq(s.groups, index.Matching(s.labels))
+		for g := range index.Matching(s.labels) {
+			if s.groups = append(s.groups, g); !g.needsAll {
+				index.Delete(g)
+			}
+		}
 	}
 	for g := range p.roaming.Matching(s.labels) {
 		if g.scope.selector.Empty() || slices.Contains(g.scope.names, namespace) || g.scope.selector.Matches(namespaceLabels(namespace)) {
@@ -114,36 +119,4 @@ func (p *population) add(s *shape, namespaceLabels func(string) labels.Set) {
 		}
 		g.shapes = append(g.shapes, s)
 	}
-}
-
-// shared yields each set of groups whose users in role r, two or more, select the same shapes, with those shapes.
-func (p *population) shared(r role) iter.Seq2[[]*group, []*shape] {
-	users := func(s *shape) []*group { return keep(s.groups, func(g *group) bool { return len(g.users[r]) > 0 }) }
-	var sets batches[string, *shape]
-	for _, s := range p.shapes {
-		var id []byte
-		count := 0
-		for _, g := range s.groups {
-			if len(g.users[r]) > 0 {
-				id, count = append(strconv.AppendInt(id, int64(g.id), 36), ','), count+len(g.users[r])
-			}
-		}
-		if count > 1 {
-			sets.add(string(id), s)
-		}
-	}
-	return func(yield func([]*group, []*shape) bool) {
-		for _, shapes := range sets.all() {
-			if !yield(users(shapes[0]), shapes) {
-				return
-			}
-		}
-	}
-}
-
-func usersOf(groups []*group, r role) (users []*object) {
-	for _, g := range groups {
-		users = append(users, g.users[r]...)
-	}
-	return users
 }

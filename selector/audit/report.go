@@ -24,10 +24,13 @@ type draft struct {
 	message, consequence, fix string
 }
 
+// silenced reports whether o, or its target if it is an autoscaler, ignores the rule.
+func (w *world) silenced(o *object, rule Rule) bool {
+	return o.ignores(rule) || w.targets[o] != nil && w.targets[o].ignores(rule)
+}
+
 func (w *world) report(d draft) {
-	subjects := keep(d.subjects, func(o *object) bool {
-		return !o.ignores(d.rule) && (w.targets[o] == nil || !w.targets[o].ignores(d.rule))
-	})
+	subjects := keep(d.subjects, func(o *object) bool { return !w.silenced(o, d.rule) })
 	others := keep(d.others, func(s *shape) bool { return !s.owner.ignores(d.rule) && !s.from.ignores(d.rule) })
 	if len(subjects) < max(d.subjectsNeeded, 1) || len(others) == 0 && len(d.others) > 0 {
 		return

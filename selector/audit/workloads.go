@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -84,12 +85,8 @@ func (w *world) reportStrays(d draft, found strays) {
 // claimants returns the workloads of those users that do not ignore the rule. An autoscaler stands for its target.
 func (w *world) claimants(users []*object, rule Rule) (owners []*workload) {
 	for _, o := range users {
-		target := o
-		if o.role == roleHPA || o.role == roleVPA {
-			target = w.targets[o]
-		}
-		if !o.ignores(rule) && !target.ignores(rule) {
-			owners = append(owners, w.owners[target])
+		if !w.silenced(o, rule) {
+			owners = append(owners, w.owners[cmp.Or(w.targets[o], o)])
 		}
 	}
 	if len(owners) < 2 {
