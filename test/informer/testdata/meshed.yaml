@@ -1,0 +1,123 @@
+# A Deployment's pod with an injected proxy and its init container.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: wwwwww-hhhhhhhhhh-rrrrr
+  generateName: wwwwww-hhhhhhhhhh-
+  labels:
+    app.kubernetes.io/name: wwwwww
+    app.kubernetes.io/instance: wwwwww-production
+    app.kubernetes.io/managed-by: Helm
+    pod-template-hash: hhhhhhhhhh
+    mesh.example/injected: "true"
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "9090"
+    checksum/config: dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd
+  ownerReferences:
+  - {apiVersion: apps/v1, kind: ReplicaSet, name: wwwwww-hhhhhhhhhh, uid: 0a0a0a0a-0a0a-0a0a-0a0a-0a0a0a0a0a0a, controller: true, blockOwnerDeletion: true}
+spec:
+  nodeName: node-nnnn.zone-a.compute.internal
+  serviceAccountName: wwwwww
+  initContainers:
+  - name: proxy-init
+    image: registry.example/mesh/proxy:1.27.1
+    args: [redirect, --inbound-port=15006, --outbound-port=15001]
+    securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW], drop: [ALL]}}
+    resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 64Mi}}
+    volumeMounts:
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+  containers:
+  - name: app
+    image: registry.example/shop/wwwwww:hhhhhhhhhh
+    args: [--config=/etc/wwwwww/config.yaml, --log-format=json]
+    ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 9090}]
+    env:
+    - {name: SERVICE_NAME, value: wwwwww}
+    - {name: LOG_LEVEL, value: info}
+    - {name: DATABASE_HOST, value: wwwwww-db.databases.svc.cluster.local}
+    - {name: DATABASE_PASSWORD, valueFrom: {secretKeyRef: {name: wwwwww-db, key: password}}}
+    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+    readinessProbe: {httpGet: {path: /readyz, port: http}}
+    livenessProbe: {httpGet: {path: /healthz, port: http}}
+    securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+    resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 512Mi}}
+    volumeMounts:
+    - {name: config, mountPath: /etc/wwwwww}
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+  - name: proxy
+    image: registry.example/mesh/proxy:1.27.1
+    args: [proxy, sidecar, --log-level=warning]
+    ports: [{name: proxy-metrics, containerPort: 15090}]
+    env:
+    - {name: CONTROL_PLANE, value: "control.mesh-system.svc:15012"}
+    - {name: WORKLOAD_NAME, value: wwwwww}
+    - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+    - {name: INSTANCE_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+    readinessProbe: {httpGet: {path: /healthz/ready, port: 15021}}
+    resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
+    volumeMounts:
+    - {name: proxy-state, mountPath: /var/lib/proxy}
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+  volumes:
+  - {name: config, configMap: {name: wwwwww-config}}
+  - {name: proxy-state, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
+  - name: kube-api-access-ttttt
+    projected:
+      sources:
+      - serviceAccountToken: {expirationSeconds: 3607, path: token}
+      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+      - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+status:
+  phase: Running
+  startTime: "2026-01-01T00:00:00Z"
+  hostIP: 10.100.188.188
+  hostIPs: [{ip: 10.100.188.188}]
+  podIP: 10.199.199.199
+  podIPs: [{ip: 10.199.199.199}]
+  conditions:
+  - {type: PodReadyToStartContainers, status: "True", observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  - {type: Initialized, status: "True", observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  - {type: Ready, status: "True", observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  - {type: ContainersReady, status: "True", observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  - {type: PodScheduled, status: "True", observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  initContainerStatuses:
+  - name: proxy-init
+    image: registry.example/mesh/proxy:1.27.1
+    imageID: registry.example/mesh/proxy@sha256:5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e
+    containerID: containerd://0
+    ready: true
+    started: false
+    state: {terminated: {exitCode: 0, reason: Completed}}
+    allocatedResources: {cpu: 10m, memory: 32Mi}
+    resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 64Mi}}
+    user: {linux: {uid: 1000, gid: 1000, supplementalGroups: [1000]}}
+    volumeMounts:
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true, recursiveReadOnly: Disabled}
+  containerStatuses:
+  - name: app
+    image: registry.example/shop/wwwwww:hhhhhhhhhh
+    imageID: registry.example/shop/wwwwww@sha256:dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd
+    containerID: containerd://0
+    ready: true
+    started: true
+    state: {running: {}}
+    allocatedResources: {cpu: 250m, memory: 256Mi}
+    resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 512Mi}}
+    user: {linux: {uid: 1000, gid: 1000, supplementalGroups: [1000]}}
+    volumeMounts:
+    - {name: config, mountPath: /etc/wwwwww}
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true, recursiveReadOnly: Disabled}
+  - name: proxy
+    image: registry.example/mesh/proxy:1.27.1
+    imageID: registry.example/mesh/proxy@sha256:5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e5f1c9b7e
+    containerID: containerd://0
+    ready: true
+    started: true
+    state: {running: {}}
+    allocatedResources: {cpu: 100m, memory: 128Mi}
+    resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
+    user: {linux: {uid: 1000, gid: 1000, supplementalGroups: [1000]}}
+    volumeMounts:
+    - {name: proxy-state, mountPath: /var/lib/proxy}
+    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true, recursiveReadOnly: Disabled}
