@@ -1,6 +1,7 @@
 package backoff
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -79,6 +80,15 @@ func (m *member) removed() bool {
 		return true
 	}
 	return m.disrupted || m.pod.DeletionTimestamp != nil
+}
+
+// idle reports whether the pod has yet to begin its work, and no init container is preparing for it.
+func (m *member) idle() bool {
+	status := &m.pod.Status
+	began := func(s corev1.ContainerStatus) bool { return s.State.Running != nil || s.State.Terminated != nil }
+	running := func(s corev1.ContainerStatus) bool { return s.State.Running != nil }
+	return status.Phase == corev1.PodPending && !slices.ContainsFunc(status.ContainerStatuses, began) &&
+		(m.reason != "PodInitializing" || !slices.ContainsFunc(status.InitContainerStatuses, running))
 }
 
 // endedAt returns the last time that a finished pod's status gives, or else when the pod was made.

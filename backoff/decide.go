@@ -33,9 +33,9 @@ type Decision struct {
 	Create int
 	// Delete is the finished pods that are not kept for debugging.
 	Delete []*corev1.Pod
-	// Surplus is the unfinished pods to delete: those of an earlier revision that are stuck or cannot be scheduled, and
-	// any beyond Replicas. The latter are picked in this order: unscheduled, not started, not ready, lowest
-	// pod-deletion-cost, newest.
+	// Surplus is the unfinished pods to delete: those of an earlier revision that are stuck, cannot be scheduled or have
+	// not started in 30 seconds, and any beyond Replicas. The latter are picked in this order: unscheduled, not started,
+	// not ready, lowest pod-deletion-cost, newest.
 	Surplus []*corev1.Pod
 	// RequeueAfter is when to decide again if nothing changes sooner. Zero means that there is no need.
 	RequeueAfter time.Duration
@@ -116,6 +116,7 @@ type pass struct {
 	earned  int       // Credit earned in this pass, which the budget does not charge for.
 	onTrial int       // Pods that have yet to last long enough.
 	verdict time.Time // When the first of them will have.
+	review  time.Time // When an outdated pod will have had its chance to start.
 }
 
 // begin brings the state up to date with the pods.
@@ -143,7 +144,7 @@ func (p *pass) finish() Decision {
 	h := p.grant(&d)
 	p.await()
 	d.Condition = p.condition(h)
-	again := h.until
+	again := earliest(h.until, p.review)
 	if p.ledger.unseen() > 0 {
 		again = earliest(again, earliest(p.now.Add(settle), p.Awaited.Add(expiry)))
 	}

@@ -216,6 +216,33 @@ func TestAWorkerWhoseSidecarIsBeingStoppedIsLeftToFinish(t *testing.T) {
 	}
 }
 
+func TestANewTemplateReplacesAPodThatDoesNotStart(t *testing.T) {
+	const (
+		initializing = "containerStatuses: [{name: a, state: {waiting: {reason: PodInitializing}}}]"
+		unreachable  = "containerStatuses: [{name: a, state: {waiting: {reason: ErrImagePull, message: i/o timeout}}}]"
+		initRuns     = ", initContainerStatuses: [{name: i, state: {running: {}}}]"
+	)
+	for status, want := range map[string]int{
+		"containerStatuses: [{name: a, state: {waiting: {reason: ContainerCreating}}}]": 1,
+		"containerStatuses: [{name: a, state: {running: {}}}]":                          0,
+		initializing:            1,
+		initializing + initRuns: 0,
+		unreachable + initRuns:  1,
+	} {
+		b := newBench(t, backoff.Options{}, 1)
+		b.create(0)[0].Status = podOf(t, "status: {phase: Pending, "+status+"}").Status
+		b.Revision = "mended"
+		if d := b.decide(29 * time.Second); d.Surplus != nil || d.RequeueAfter != time.Duration(want)*time.Second {
+			t.Errorf("%s: after 29 s, %d to delete and a wait of %v", status, len(d.Surplus), d.RequeueAfter)
+		}
+		for _, wait := range []time.Duration{time.Second, 0, time.Hour} {
+			if got := len(b.decide(wait).Surplus); got != want {
+				t.Errorf("%s: %d to delete, want %d", status, got, want)
+			}
+		}
+	}
+}
+
 func TestAServerThatExitsCleanlyHasFailed(t *testing.T) {
 	b := newBench(t, backoff.Options{}, 1)
 	pod := b.create(0)[0]

@@ -140,7 +140,10 @@ func blamesWorkload(status *corev1.PodStatus) bool {
 	return false
 }
 
-const reasonEvicted = "Evicted"
+const (
+	reasonEvicted   = "Evicted"
+	reasonOOMKilled = "OOMKilled"
+)
 
 // containerTrouble returns the worst trouble among the init containers, or else among the others. A native
 // sidecar that was still being retried when the pod finished is not what finished it.
@@ -181,12 +184,19 @@ func worstOf(pod *corev1.Pod, kind restart.Kind, containers []corev1.Container, 
 	return worst
 }
 
-// outranks puts first what the workload can mend. What ended a finished pod is an exit, not a wait.
+// outranks puts first what the workload can mend. What ended a finished pod is an exit, not a wait. Of two exits, the
+// later may be that of a sidecar which was stopped, as may a death by signal within the same second.
 func (c *cause) outranks(other *cause, finished bool) bool {
 	if finished && (c.trouble == broken) != (other.trouble == broken) {
 		return c.trouble == broken
 	}
-	return c.atFault && !other.atFault
+	if c.atFault != other.atFault || c.trouble != broken || other.trouble != broken {
+		return c.atFault && !other.atFault
+	}
+	if a, b := &c.exit.FinishedAt, &other.exit.FinishedAt; !a.IsZero() && !b.IsZero() && !a.Equal(b) {
+		return a.Before(b)
+	}
+	return other.exit.ExitCode > 128 && other.reason != reasonOOMKilled && (c.exit.ExitCode <= 128 || c.reason == reasonOOMKilled)
 }
 
 // whyWaiting returns no reason for a container that is merely starting.

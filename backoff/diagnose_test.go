@@ -143,6 +143,23 @@ status: {phase: Failed,
 	}
 }
 
+func TestAStoppedSidecarIsNotBlamed(t *testing.T) {
+	const early, late = "finishedAt: '2026-01-01T00:00:01Z'", "finishedAt: '2026-01-01T00:00:02Z'"
+	for sidecar, work := range map[string]string{
+		"exitCode: 1, " + late:    "exitCode: 2, " + early,
+		"exitCode: 143, " + early: "exitCode: 2, " + early,
+		"exitCode: 137":           "exitCode: 137, reason: OOMKilled",
+	} {
+		for _, order := range []string{"[{name: a}, {name: b}]", "[{name: b}, {name: a}]"} {
+			pod := podOf(t, "{spec: {restartPolicy: Never, containers: "+order+"}, status: {phase: Failed, containerStatuses: ["+
+				"{name: a, state: {terminated: {"+sidecar+"}}}, {name: b, state: {terminated: {"+work+"}}}]}}")
+			if got := backoff.Diagnose(pod).Message; !strings.HasPrefix(got, `container "b"`) {
+				t.Errorf("with a's %s, in the order %s: %s", sidecar, order, got)
+			}
+		}
+	}
+}
+
 func TestAContainersLastWordsStayText(t *testing.T) {
 	pod := podOf(t, "{spec: {restartPolicy: Never}, status: {phase: Failed, containerStatuses: [{name: a, state: {terminated: {exitCode: 2}}}]}}")
 	pod.Status.ContainerStatuses[0].State.Terminated.Message = "100%d\n\x1b[2J\xff" + strings.Repeat("é", 4096)

@@ -74,7 +74,9 @@ func (p *pass) observe() {
 				*slot = lapsed // It may only have dropped out of the cache.
 			}
 		} else if *slot == leaving {
-			*slot = closed
+			if *slot = closed; len(p.pods.active) < int(p.in.Replicas) {
+				t.young++ // A template that keeps changing must not churn pods without bound.
+			}
 		}
 	}
 	p.news = p.news || t.appeared > 0

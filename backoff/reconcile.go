@@ -113,16 +113,16 @@ func (t *Throttle) create(ctx context.Context, w *Workload, d Decision) (Decisio
 // save writes the decision's status and condition if they are new, and then announces what changed.
 func (t *Throttle) save(ctx context.Context, w *Workload, d *Decision) error {
 	conditions := cmp.Or(w.Conditions, &[]metav1.Condition{})
-	lastStatus, lastConditions := *w.Status.DeepCopy(), *conditions
+	lastStatus, newStatus, lastConditions := *w.Status.DeepCopy(), &d.Status, *conditions
 
 	condition, newConditions := d.Condition, slices.Clone(lastConditions)
 	condition.ObservedGeneration, condition.LastTransitionTime = w.Parent.GetGeneration(), metav1.NewTime(d.input.Now)
 	changed := w.Conditions != nil && meta.SetStatusCondition(&newConditions, condition)
-	if !changed && !w.StatusChanged && equality.Semantic.DeepEqual(&lastStatus, &d.Status) {
+	if !changed && !w.StatusChanged && equality.Semantic.DeepEqual(&lastStatus, newStatus) {
 		return nil
 	}
 
-	*w.Status, *conditions = *d.Status.DeepCopy(), newConditions
+	*w.Status, *conditions = *newStatus.DeepCopy(), newConditions
 	if err := w.Save(ctx); err != nil {
 		*w.Status, *conditions = lastStatus, lastConditions
 		return fmt.Errorf("saving the status: %w", err)

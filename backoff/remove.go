@@ -42,14 +42,14 @@ func (p *pass) prune(d *Decision) (kept []*member) {
 func (p *pass) shed(d *Decision) {
 	var surplus []*member
 	for _, m := range p.pods.active {
-		if m.superseded() {
+		if p.superseded(m) {
 			surplus = append(surplus, m)
 		}
 	}
 	if excess := len(p.pods.active) - len(surplus) - int(p.in.Replicas); excess > 0 {
 		candidates := make([]candidate, 0, len(p.pods.active))
 		for _, m := range p.pods.active {
-			if !m.superseded() {
+			if !p.superseded(m) {
 				candidates = append(candidates, p.appraise(m))
 			}
 		}
@@ -75,8 +75,23 @@ func (p *pass) shed(d *Decision) {
 
 // superseded reports whether m was made from an earlier template and is getting nowhere. It would otherwise hold its
 // place for ever, however the template was mended.
-func (m *member) superseded() bool {
-	return m.outdated && !m.ready && (m.trouble == stuck || m.reason == corev1.PodReasonUnschedulable)
+func (p *pass) superseded(m *member) bool {
+	switch {
+	case !m.outdated || m.ready:
+		return false
+	case m.trouble == stuck || m.reason == corev1.PodReasonUnschedulable:
+		return true
+	case !m.idle():
+		return false
+	}
+	// A volume that cannot be mounted looks like a slow start, so only time tells.
+	if slot := p.ledger.slot(m.serial); slot != nil {
+		if born, _ := p.ledger.born(*slot); born.Add(proven).After(p.now) {
+			p.review = earliest(p.review, born.Add(proven))
+			return false
+		}
+	}
+	return true
 }
 
 type candidate struct {

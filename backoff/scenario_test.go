@@ -313,12 +313,14 @@ func TestScalingToZeroAndBackIsNoWayRoundTheThrottle(t *testing.T) {
 }
 
 func TestARevisionThatKeepsChangingMakesNoFlood(t *testing.T) {
-	r := start(t, 1, sim.Faults{}, 10, always(sim.Fate{End: sim.Rejected}))
-	for range 600 {
-		r.Run(100 * time.Millisecond)
-		r.Revise()
+	for _, fate := range []sim.Fate{{End: sim.Rejected}, {End: sim.BadImage}, {Scheduled: time.Hour}} {
+		r := start(t, 1, sim.Faults{}, 10, always(fate))
+		for range 600 {
+			r.Run(100 * time.Millisecond)
+			r.Revise()
+		}
+		atMost(t, fmt.Sprintf("%+v: pods in a minute", fate), len(r.Created), 80)
 	}
-	atMost(t, "pods in a minute", len(r.Created), 80)
 }
 
 func TestNoWriteAtRest(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/evenkeel-k8s/evenkeel/backoff"
+	"github.com/evenkeel-k8s/evenkeel/test/backoff/pool"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/node"
 )
@@ -101,9 +102,7 @@ func TestEachKindOfTrouble(t *testing.T) {
 			if t.Log(got.Message); got.WorkloadAtFault != c.atFault || got.Message == "" {
 				t.Errorf("got %+v", got)
 			}
-			kube.Eventually(t, "the reason in the pool's status", func() bool {
-				return slices.ContainsFunc(r.Pool().Status.Pods.Reasons, func(r backoff.ReasonCount) bool { return r.Reason == c.reason })
-			})
+			r.awaitReason(c.reason)
 			if c.replace {
 				kube.Eventually(t, "a probe", func() bool { return r.Pool().Status.Pods.State.Probe >= 2 })
 			} else if state := r.Pool().Status.Pods.State; state.Next != 1 || state.Strikes != 0 {
@@ -111,6 +110,26 @@ func TestEachKindOfTrouble(t *testing.T) {
 			}
 		})
 	}
+}
+
+// TestAMendedVolume covers the one kind of missing configuration that a pod's status does not show.
+func TestAMendedVolume(t *testing.T) {
+	t.Parallel()
+	spec := server(t)
+	spec.Volumes = []corev1.Volume{{Name: "key", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "absent"}}}}
+	spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "key", MountPath: "/key"}}
+	r := newRun(t, 1, spec)
+	r.Start()
+	r.awaitReason("ContainerCreating")
+	r.Edit(func(spec *pool.Spec) { spec.Template.Spec = server(t) })
+	r.awaitReady(1)
+}
+
+func (r *run) awaitReason(reason string) {
+	r.t.Helper()
+	kube.Eventually(r.t, reason+" in the pool's status", func() bool {
+		return slices.ContainsFunc(r.Pool().Status.Pods.Reasons, func(c backoff.ReasonCount) bool { return c.Reason == reason })
+	})
 }
 
 func TestADrainIsNoFailure(t *testing.T) {

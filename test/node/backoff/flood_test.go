@@ -91,7 +91,7 @@ func TestFlood(t *testing.T) {
 	r.Must(r.Create(t.Context(), set))
 
 	ours, theirs := firstMinute(t, r.Tally), firstMinute(t, setTally)
-	r.Must(r.Delete(t.Context(), set))
+	r.Must(r.Patch(t.Context(), set, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))))
 	t.Logf("pods made in 60 s: %d by backoff, %d by the ReplicaSet", len(ours), len(theirs))
 	if len(ours) <= 10 || len(ours) > 20 || len(theirs) <= 2*20 {
 		t.Error("want from 11 to 20 by backoff, and a flood from the ReplicaSet")
@@ -101,8 +101,6 @@ func TestFlood(t *testing.T) {
 		r.Must(err)
 		r.Must(os.WriteFile(path, append(data, '\n'), 0o644))
 	}
-	// The garbage collector would take a minute of the controller manager's requests from the tests that follow.
-	r.Must(r.DeleteAllOf(t.Context(), &corev1.Pod{}, client.InNamespace(set.Namespace)))
 
 	if event := r.AwaitEvent("BackingOff"); !strings.Contains(event.Note, "kernel.msgmax") {
 		t.Errorf("event: %+v", event)
