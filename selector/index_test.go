@@ -169,6 +169,9 @@ func TestIndexKeepsNoReference(t *testing.T) {
 }
 
 func TestMatchingDoesNotAllocate(t *testing.T) {
+	if testing.CoverMode() == "atomic" {
+		t.Skip("atomic counters keep Matching from being inlined")
+	}
 	index := selector.NewIndex[string]()
 	for i := range 1000 {
 		index.Set(fmt.Sprint(i), parse(fmt.Sprintf("app=web,instance=i%d,track!=canary", i)))
