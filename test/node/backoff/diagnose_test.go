@@ -17,8 +17,8 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/test/internal/node"
 )
 
-// TestEachKindOfTrouble checks the diagnosis of a real pod, and that its pool replaces it only if that says so.
-func TestEachKindOfTrouble(t *testing.T) {
+// eachKindOfTrouble checks the diagnosis of a real pod, and that its pool replaces it only if that says so.
+func eachKindOfTrouble(t *testing.T) {
 	t.Parallel()
 	hungry := corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10000")}}
 	host := nodeName(t)
@@ -112,8 +112,8 @@ func TestEachKindOfTrouble(t *testing.T) {
 	}
 }
 
-// TestAMendedVolume covers the one kind of missing configuration that a pod's status does not show.
-func TestAMendedVolume(t *testing.T) {
+// aMendedVolume covers the one kind of missing configuration that a pod's status does not show.
+func aMendedVolume(t *testing.T) {
 	t.Parallel()
 	spec := server(t)
 	spec.Volumes = []corev1.Volume{{Name: "key", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "absent"}}}}
@@ -132,7 +132,7 @@ func (r *run) awaitReason(reason string) {
 	})
 }
 
-func TestADrainIsNoFailure(t *testing.T) {
+func aDrainIsNoFailure(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, 3, server(t))
 	r.Start()

@@ -19,11 +19,11 @@ import (
 
 const namespaceVariable = "EVENKEEL_POOL_NAMESPACE"
 
-// TestController is the process that [TestKilledAtRandom] kills.
+// TestController is the process that [killedAtRandom] kills.
 func TestController(t *testing.T) {
 	namespace := os.Getenv(namespaceVariable)
 	if namespace == "" {
-		t.Skip("only TestKilledAtRandom runs this")
+		t.Skip("this is run as a process of its own, to be killed")
 	}
 	t.Fatal(pool.Run(t.Context(), node.Config(t), namespace))
 }
@@ -47,8 +47,8 @@ func (r *run) killUntil(what string, random *rand.Rand, done func() bool) (kills
 	return kills
 }
 
-// TestKilledAtRandom takes a pool of workers through good work, bad work and a scale-down. No controller lives for long.
-func TestKilledAtRandom(t *testing.T) {
+// killedAtRandom takes a pool of workers through good work, bad work and a scale-down. No controller lives for long.
+func killedAtRandom(t *testing.T) {
 	t.Parallel()
 	const replicas = 4
 	random := rand.New(rand.NewPCG(1, 2))

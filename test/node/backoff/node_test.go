@@ -58,6 +58,49 @@ func (r *run) awaitReady(n int32) {
 	kube.Eventually(r.t, "ready pods", func() bool { return r.Pool().Status.Pods.Ready == n })
 }
 
+func nodeName(t *testing.T) string {
+	nodes, err := kubernetes.NewForConfigOrDie(node.Config(t)).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return nodes.Items[0].Name
+}
+
+// TestWorkloads holds the tests that can share the node. It ends before the tests that cannot, which follow it.
+func TestWorkloads(t *testing.T) {
+	t.Run("killed at random", killedAtRandom)
+	t.Run("a drain is no failure", aDrainIsNoFailure)
+	t.Run("a mended volume", aMendedVolume)
+	t.Run("each kind of trouble", eachKindOfTrouble)
+}
+
+// TestTaintEviction pins pods to a node whose taint they do not tolerate, so each is deleted as soon as it is made.
+func TestTaintEviction(t *testing.T) {
+	if os.Getenv("EVENKEEL_CLUSTER_DIR") == "" {
+		t.Skip("the taint would evict the pods of a cluster that is not the tests' own")
+	}
+	spec := server(t)
+	spec.NodeName = nodeName(t)
+	r := newRun(t, 10, spec)
+	target := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: spec.NodeName}}
+	setTaints := func(taints string) {
+		r.Must(r.Patch(context.Background(), target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"taints":`+taints+`}}`))))
+	}
+	setTaints(`[{"key":"example.test/closed","effect":"NoExecute"}]`)
+	defer setTaints("null")
+
+	r.Start()
+	// A pod that is gone before any pass has seen it is waited for a minute, so each step gets a wait of its own.
+	for probe := range int32(2) {
+		kube.Eventually(t, "the next probe", func() bool { return r.Pool().Status.Pods.State.Probe > probe })
+	}
+	t.Logf("%d pods, and %s", len(r.Created()), r.Condition().Message)
+	// If the first pods all go unseen, they get the benefit of the doubt, and are made once more.
+	if made := len(r.Created()); made > 25 {
+		t.Errorf("made %d pods", made)
+	}
+}
+
 // firstMinute waits for a minute to pass after the first pod, and returns when each was made, in milliseconds from it.
 func firstMinute(t *testing.T, tally *pool.Tally) (times []int64) {
 	kube.Eventually(t, "the first pod", func() bool { return len(tally.Created()) > 0 })
@@ -73,6 +116,7 @@ func firstMinute(t *testing.T, tally *pool.Tally) (times []int64) {
 
 // TestFlood gives a pool and a ReplicaSet the same 10 doomed replicas for a minute, and then mends the pool's template.
 // If $EVENKEEL_FLOOD names a file, it gets the data for the plot in the documentation.
+// It comes last, since the kubelet needs minutes to clear the flood away.
 func TestFlood(t *testing.T) {
 	doomed := server(t)
 	doomed.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "kernel.msgmax", Value: "65536"}}}
@@ -117,36 +161,4 @@ func TestFlood(t *testing.T) {
 	first := created[slices.IndexFunc(created, mended.Before)]
 	t.Logf("after the template was mended: a pod in %v, all ten in %v",
 		first.Sub(mended).Round(time.Millisecond), created[len(created)-1].Sub(mended).Round(time.Millisecond))
-}
-
-// TestTaintEviction pins pods to a node whose taint they do not tolerate, so each is deleted as soon as it is made.
-func TestTaintEviction(t *testing.T) {
-	if os.Getenv("EVENKEEL_CLUSTER_DIR") == "" {
-		t.Skip("the taint would evict the pods of a cluster that is not the tests' own")
-	}
-	spec := server(t)
-	spec.NodeName = nodeName(t)
-	r := newRun(t, 10, spec)
-	target := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: spec.NodeName}}
-	setTaints := func(taints string) {
-		r.Must(r.Patch(context.Background(), target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"taints":`+taints+`}}`))))
-	}
-	setTaints(`[{"key":"example.test/closed","effect":"NoExecute"}]`)
-	defer setTaints("null")
-
-	r.Start()
-	kube.Eventually(t, "the second probe", func() bool { return r.Pool().Status.Pods.State.Probe >= 3 })
-	t.Logf("%d pods, and %s", len(r.Created()), r.Condition().Message)
-	// A busy controller manager may take so long over the first pods that they seem to last, but no later one does.
-	if made := len(r.Created()); made > 25 {
-		t.Errorf("made %d pods", made)
-	}
-}
-
-func nodeName(t *testing.T) string {
-	nodes, err := kubernetes.NewForConfigOrDie(node.Config(t)).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return nodes.Items[0].Name
 }
