@@ -23,13 +23,15 @@
 //   - An object that is replaced by a namesake is deleted, and the namesake added.
 //   - A [Handler] can tell an object that stopped matching from one that is gone.
 //
-// A watch reports both of the last two cases alike. Unless the event itself or another watch shows which it is, the
-// informer reads the object, and lists it until it knows. Reads need only the verb list, and are batched and
-// rate-limited.
+// A watch reports a move, a leaving and a delete alike. Unless the event itself or another watch shows which it is, the
+// informer reads the object, and lists it until it knows. Reads are batched and rate-limited. An informer needs the
+// verbs list and watch, and never uses get.
 //
 // # Not promised
 //
 // Versions may be skipped: an object that leaves and soon returns may be seen as one update. Events of different
 // objects may come in another order than they happened, so the store's last resourceVersion does not mean that all
 // before it has been seen. A delete that needs a read comes some 20 ms late, and a second or more in a burst.
+//
+// An informer refuses a server whose resourceVersions cannot be put in order, as those of some extension servers.
 package informer

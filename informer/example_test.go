@@ -54,7 +54,7 @@ func Example() {
 	check(err)
 	pods, err := informer.For(factory, corev1.Resource("pods"), clientset.CoreV1().Pods)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 	web, err := pods.List("default", labels.SelectorFromSet(labels.Set{"app": "web"}))
 
@@ -84,7 +84,7 @@ func ExampleNewFactory() {
 
 	pods, err := informer.For(factory, corev1.Resource("pods"), clientset.CoreV1().Pods)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 	printNames(pods.List("", nil))
 	_, err = informer.For(factory, corev1.Resource("secrets"), clientset.CoreV1().Secrets)
@@ -103,7 +103,7 @@ func ExampleForClusterScoped() {
 	check(err)
 	nodes, err := informer.ForClusterScoped(factory, corev1.Resource("nodes"), clientset.CoreV1().Nodes())
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 	printNames(nodes.List("", nil))
 	// Output: [node-1]
@@ -118,7 +118,7 @@ func ExampleForDynamic() {
 	check(err)
 	pods, err := informer.ForDynamic(factory, corev1.SchemeGroupVersion.WithResource("pods"), client)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 	printNames(pods.List("", nil))
 	// Output: [here]
@@ -138,7 +138,7 @@ func ExampleForMetadata() {
 	check(err)
 	secrets, err := informer.ForMetadata(factory, corev1.SchemeGroupVersion.WithResource("secrets"), client)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 	printNames(secrets.List("default", nil))
 	// Output: [token]
@@ -152,7 +152,7 @@ func ExampleHandler() {
 	check(err)
 	pods, err := informer.For(factory, corev1.Resource("pods"), clientset.CoreV1().Pods)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	check(factory.WaitForSync(ctx))
 
 	news := make(chan string, 2)
@@ -182,7 +182,7 @@ func ExampleFactory_WaitForSync() {
 	check(err)
 	_, err = informer.For(factory, corev1.Resource("pods"), clientset.CoreV1().Pods)
 	check(err)
-	go factory.Run(ctx)
+	go func() { check(factory.Run(ctx)) }()
 	err = factory.WaitForSync(ctx)
 	fmt.Println(apierrors.IsForbidden(err), err)
 	// Output: true cannot watch pods: forbidden: pods is forbidden: no rule allows it
@@ -236,8 +236,8 @@ func ExampleKeeper() {
 	_, err = pods.AddEventHandler(informer.Handler[*corev1.Pod]{Left: func(_, pod *corev1.Pod) { left <- pod.Name }})
 	check(err)
 
-	go factory.Run(ctx)
-	go keeper.Start(ctx)
+	go func() { check(factory.Run(ctx)) }()
+	go func() { check(keeper.Start(ctx)) }()
 	check(keeper.WaitForSweep(ctx)) // All our pods are in the cache: start to reconcile.
 	check(keeper.WaitForMigration(ctx))
 	check(factory.Drop(older))

@@ -241,7 +241,7 @@ func TestABrokenStreamGivesWayToAList(t *testing.T) {
 }
 
 func TestTransform(t *testing.T) {
-	start := func(t *testing.T, s *server, transform cache.TransformFunc) (*informer.Factory, *journal) {
+	start := func(t *testing.T, s *server, transform cache.TransformFunc) (*informer.Factory, *eventLog) {
 		factory, err := informer.NewFactory(informer.Options{Default: byLabels("a=1", "b=1"), Transform: transform})
 		must(t, err)
 		pods, err := informer.For(factory, podsResource, s.pods)

@@ -119,7 +119,7 @@ func keep(t *testing.T, name string, story func(*testing.T, scene, *informer.Kee
 			s := scene{server: newServer()}
 			s.label("x/ours", "app=1")
 			s.label("x/foreign", "app=1")
-			s.factory, s.cache, s.journal = s.start(t, owned.Filters())
+			s.factory, s.cache, s.eventLog = s.start(t, owned.Filters())
 			keeper := s.newKeeper(t, s.factory, informer.KeeperOptions{})
 			background(t, keeper.Start)
 			must(t, keeper.WaitForSweep(t.Context()))
@@ -269,7 +269,7 @@ func TestMigration(t *testing.T) {
 
 		must(t, factory.Drop(selector("old=1")))
 		pass(10 * time.Second)
-		all := strings.Join(events.take(), "\n")
+		all := strings.Join(events.Take(), "\n")
 		if strings.Count(all, "left foreign") != foreign || strings.Contains(all, "left ours") || strings.Contains(all, "deleted") {
 			t.Error("the foreign pods must leave, and no others")
 		}

@@ -23,6 +23,11 @@ import (
 // factory's too. A filter's namespaces become field selectors, which need a ClusterRole; for a Role in each
 // namespace, use the cache's DefaultNamespaces instead. The informer of a kind with no filter never syncs, and says
 // why in the log and in Check.
+//
+//	options.NewCache = func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
+//		opts.NewInformer = factory.NewInformerFunc(opts.Scheme, opts.Mapper)
+//		return cache.New(config, opts)
+//	}
 func (f *Factory) NewInformerFunc(scheme runtime.ObjectTyper, mapper meta.RESTMapper) func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer {
 	return func(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 		all := cache.ToListerWatcherWithContext(lw)

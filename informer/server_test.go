@@ -22,10 +22,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/evenkeel-k8s/evenkeel/informer"
+	"github.com/evenkeel-k8s/evenkeel/internal/journal"
 )
 
 func TestMain(m *testing.M) {
@@ -292,43 +292,17 @@ func (c podClient) Watch(ctx context.Context, opts metav1.ListOptions) (watch.In
 	return w, nil
 }
 
-// journal records an informer's events as lines of text.
-type journal struct {
-	mu    sync.Mutex
-	lines []string
-}
+type eventLog struct{ *journal.Journal }
 
-func record[T informer.Object](t *testing.T, source cache.SharedInformer) *journal {
-	t.Helper()
-	j := &journal{}
-	add := func(event string, obj T) {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.lines = append(j.lines, strings.TrimSpace(fmt.Sprint(event, " ", obj.GetName(), " ", labels.Set(obj.GetLabels()))))
-	}
-	_, err := source.AddEventHandler(informer.Handler[T]{
-		Added:   func(obj T) { add("added", obj) },
-		Updated: func(_, obj T) { add("updated", obj) },
-		Left:    func(_, obj T) { add("left", obj) },
-		Deleted: func(obj T) { add("deleted", obj) },
-	})
-	must(t, err)
-	return j
-}
-
-func (j *journal) take() []string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	lines := j.lines
-	j.lines = nil
-	return lines
+func record[T informer.Object](tb testing.TB, source journal.Source) *eventLog {
+	return &eventLog{journal.Record[T](tb, source)}
 }
 
 // expect lets ten seconds of fake time pass, and checks the events since the last call.
-func (j *journal) expect(t *testing.T, want ...string) {
+func (j *eventLog) expect(t *testing.T, want ...string) {
 	t.Helper()
 	pass(10 * time.Second)
-	if diff := cmp.Diff(want, j.take()); diff != "" {
+	if diff := cmp.Diff(want, j.Take()); diff != "" {
 		t.Fatalf("events (-want +got):\n%s", diff)
 	}
 }
@@ -381,7 +355,7 @@ func newFactory(t *testing.T, filters []informer.Filter) *informer.Factory {
 }
 
 // start runs an informer of the server's pods, without waiting for it to sync.
-func (s *server) start(t *testing.T, filters []informer.Filter) (*informer.Factory, *informer.Informer[*corev1.Pod], *journal) {
+func (s *server) start(t *testing.T, filters []informer.Filter) (*informer.Factory, *informer.Informer[*corev1.Pod], *eventLog) {
 	t.Helper()
 	factory := newFactory(t, filters)
 	pods, err := informer.For(factory, podsResource, s.pods)

@@ -19,7 +19,7 @@ import (
 // scene is a synced union of a=1 and b=1 that lists one pod, x/p, with a=1.
 type scene struct {
 	*server
-	*journal
+	*eventLog
 	factory *informer.Factory
 	cache   *informer.Informer[*corev1.Pod]
 }
@@ -29,7 +29,7 @@ func play(t *testing.T, name string, story func(*testing.T, scene)) {
 		synctest.Test(t, func(t *testing.T) {
 			s := scene{server: newServer()}
 			s.label("x/p", "a=1")
-			s.factory, s.cache, s.journal = s.start(t, byLabels("a=1", "b=1"))
+			s.factory, s.cache, s.eventLog = s.start(t, byLabels("a=1", "b=1"))
 			s.expect(t, "added p a=1")
 			s.takeLists()
 			story(t, s)
@@ -143,7 +143,7 @@ func TestUnion(t *testing.T) {
 		}
 		s.label("x/q", "b=1")
 		pass(2 * time.Minute)
-		s.take()
+		s.Take()
 		s.do(func() { s.history, s.now = s.history[:2], map[string]*corev1.Pod{"x/p": s.history[1].after} })
 		s.expire("a=1")
 		s.expire("b=1")
@@ -155,7 +155,7 @@ func TestUnion(t *testing.T) {
 		s.label("x/both", "a=1")
 		s.label("x/both", "a=1,b=1")
 		pass(time.Second)
-		s.take()
+		s.Take()
 		must(t, s.factory.Drop(selector("a=1")))
 		s.expect(t, "left p a=1")
 		s.label("x/p", "a=1,n=1")
@@ -238,9 +238,9 @@ func TestReadsInABurst(t *testing.T) {
 				for i := range c.ours + c.foreign {
 					s.label(key(i), fmt.Sprintf("a=%d", min(i/c.ours+1, 2)))
 				}
-				_, _, s.journal = s.start(t, byLabels("a=1"))
+				_, _, s.eventLog = s.start(t, byLabels("a=1"))
 				pass(time.Second)
-				s.take()
+				s.Take()
 				s.takeLists()
 				s.label(key(0), "")
 				for i := 1; i < c.ours; i++ {
@@ -248,7 +248,7 @@ func TestReadsInABurst(t *testing.T) {
 					time.Sleep(c.pause)
 				}
 				pass(3 * time.Second)
-				events := strings.Join(s.take(), "\n")
+				events := strings.Join(s.Take(), "\n")
 				if left, deleted := strings.Count(events, "left"), strings.Count(events, "deleted"); left != 1 || deleted != c.ours-1 {
 					t.Errorf("%d left and %d were deleted, want 1 and %d", left, deleted, c.ours-1)
 				}

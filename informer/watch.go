@@ -111,7 +111,7 @@ func (r *relay) run(ctx context.Context, from watch.Interface, stop <-chan struc
 			counted, silence = count, time.After(streamTimeout)
 			continue
 		case <-ctx.Done():
-			return nil //nolint:nilerr // The reflector resumes a stalled watch, and otherwise is stopping too.
+			return nil // The reflector resumes a stalled watch, and otherwise is stopping too.
 		case <-stop:
 			return nil
 		}

@@ -11,23 +11,20 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic/dynamiclister"
-	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/evenkeel-k8s/evenkeel/informer"
-	"github.com/evenkeel-k8s/evenkeel/test/internal/apiserver"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 )
 
-var long = flag.Bool("long", false, "also run the benchmarks that take minutes: 100,000 pods, and 10,000 on a real server")
+var long = flag.Bool("long", false, "also measure the heap of 100,000 pods, which takes minutes")
 
 var (
 	share = informer.CompactOptions{Share: true}
@@ -76,14 +73,19 @@ func BenchmarkHeap(b *testing.B) {
 		{10_000, 100, "protobuf", typedContenders},
 		{1_000, 10, "protobuf", typedContenders},
 		{100_000, 10, "protobuf", typedContenders},
-		{2_000, 10, "json", typedContenders},
-		{2_000, 10, "unstructured", dynamicContenders},
+		{3_000, 10, "corpus", typedContenders},
+		{1_000, 10, "json", typedContenders},
+		{1_000, 10, "unstructured", dynamicContenders},
 	} {
 		b.Run(fmt.Sprintf("%s/pods=%d/replicas=%d", c.format, c.pods, c.replicas), func(b *testing.B) {
 			if c.pods > 10_000 && !*long {
 				b.Skip("needs -long")
 			}
-			list := streamedList(fleet{templates: servedPods(b), replicas: c.replicas}, c.pods, c.format != "protobuf")
+			f := fleet{templates: servedPods(b), replicas: c.replicas}
+			if c.format == "corpus" {
+				f.templates = serve(b, corpusPods(b)...)
+			}
+			list := streamedList(f, c.pods, c.format == "json" || c.format == "unstructured")
 			heap := map[string]float64{}
 			for _, contender := range c.contenders {
 				b.Run(contender.name, func(b *testing.B) {
@@ -97,7 +99,9 @@ func BenchmarkHeap(b *testing.B) {
 					b.ReportMetric(0, "ns/op")
 					b.ReportMetric(heap[contender.name], "B/pod")
 					b.ReportMetric(heap[stock.name]/heap[contender.name], "x-client-go")
-					b.ReportMetric(heap[stripped.name]/heap[contender.name], "x-stripped")
+					if heap[stripped.name] > 0 {
+						b.ReportMetric(heap[stripped.name]/heap[contender.name], "x-stripped")
+					}
 				})
 			}
 		})
@@ -122,44 +126,32 @@ func race(b *testing.B, contenders []contender, items int, measure func(contende
 	}
 }
 
-func timeSync(b *testing.B, c contender, config *rest.Config) time.Duration {
+func timeSync(b *testing.B, c contender, config *rest.Config, want int) time.Duration {
 	start := time.Now()
-	_, stop := c.start(b, config)
-	defer stop()
-	return time.Since(start)
+	pods, stop := c.start(b, config)
+	elapsed := time.Since(start)
+	if stop(); len(pods.GetStore().ListKeys()) != want {
+		b.Fatalf("%s has %d pods, want %d", c.name, len(pods.GetStore().ListKeys()), want)
+	}
+	return elapsed
 }
 
 func BenchmarkFirstSync(b *testing.B) {
-	contenders := []contender{stock, byDefault, evenkeel("Share", share), otherContenders[0], otherContenders[2], otherContenders[4]}
+	contenders := []contender{stock, byDefault, evenkeel("Share", share), otherContenders[0], otherContenders[2]}
 	replayed := func(pods int, json bool, contenders []contender) func(*testing.B) {
 		return func(b *testing.B) {
 			list := streamedList(fleet{templates: servedPods(b), replicas: 10}, pods, json)
 			race(b, contenders, pods, func(c contender) time.Duration {
 				config, _ := list.replay(b)
-				return timeSync(b, c, config)
+				return timeSync(b, c, config, pods)
 			})
 		}
 	}
-	b.Run("replayed/pods=10000", replayed(10_000, false, contenders))
-	b.Run("replayed-unstructured/pods=1000", replayed(1_000, true, slices.Delete(slices.Clone(dynamicContenders[:4]), 1, 2)))
+	b.Run("replayed/pods=10000", replayed(10_000, false, contenders[:3]))
+	b.Run("replayed-unstructured/pods=500", replayed(500, true, slices.Delete(slices.Clone(dynamicContenders[:4]), 1, 2)))
 	b.Run("server/pods=10000", func(b *testing.B) {
-		if !*long {
-			b.Skip("needs -long")
-		}
-		f, config := fleet{templates: servedPods(b), replicas: 10}, apiserver.Start(b, nil).Config
-		pods := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(metav1.NamespaceDefault)
-		inParallel(b, 10_000, func(i int) error {
-			pod := f.pod(i)
-			status, managedFields := pod.Status, pod.ManagedFields
-			pod.Namespace, pod.ResourceVersion, pod.UID, pod.ManagedFields, pod.Status = "", "", "", nil, corev1.PodStatus{}
-			pod, err := pods.Create(b.Context(), pod, metav1.CreateOptions{FieldManager: managedFields[0].Manager})
-			if err == nil {
-				pod.Status = status
-				_, err = pods.UpdateStatus(b.Context(), pod, metav1.UpdateOptions{FieldManager: "kubelet"})
-			}
-			return err
-		})
-		race(b, contenders, 10_000, func(c contender) time.Duration { return timeSync(b, c, config) })
+		config := serverWith(b, fleet{templates: servedPods(b), replicas: 10}, 10_000)
+		race(b, contenders, 10_000, func(c contender) time.Duration { return timeSync(b, c, config, 10_000) })
 	})
 }
 
@@ -184,7 +176,7 @@ func feed(b *testing.B, pods cache.SharedIndexInformer, to io.Writer, events *re
 }
 
 func BenchmarkEvents(b *testing.B) {
-	const pods, updates, firstVersion = 2_000, 10_000, 20_000_000
+	const pods, updates, firstVersion = 2_000, 6_000, 20_000_000
 	f := fleet{templates: servedPods(b), replicas: 10}
 	list, events := streamedList(f, pods, false), &recording{}
 	for i := range updates {

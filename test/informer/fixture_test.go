@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +18,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-k8s/evenkeel/test/internal/apiserver"
@@ -39,35 +47,72 @@ var served struct {
 	pods [][]byte
 }
 
-// servedPods returns the JSON of each pod in testdata, after a real server has defaulted it and tracked its fields.
+func writtenPod(tb testing.TB, name string) *corev1.Pod {
+	text, err := os.ReadFile("testdata/" + name + ".yaml")
+	must(tb, err)
+	pod := &corev1.Pod{}
+	must(tb, yaml.UnmarshalStrict(text, pod))
+	return pod
+}
+
+// servedPods returns the pods in testdata, as serve does.
 func servedPods(tb testing.TB) [][]byte {
 	served.Do(func() {
-		s := newSandbox(tb, apiserver.Config(tb))
-		pods := s.client.CoreV1().Pods(s.namespace)
-		for _, file := range []string{"service", "meshed", "worker"} {
-			text, err := os.ReadFile("testdata/" + file + ".yaml")
-			must(tb, err)
-			var written corev1.Pod
-			must(tb, yaml.UnmarshalStrict(text, &written))
-			pod := written.DeepCopy()
-			pod.Status = corev1.PodStatus{}
-			pod, err = pods.Create(tb.Context(), pod, metav1.CreateOptions{FieldManager: "kube-controller-manager"})
-			must(tb, err)
-			written.Status.QOSClass = pod.Status.QOSClass
-			pod.Status = written.Status
-			pod, err = pods.UpdateStatus(tb.Context(), pod, metav1.UpdateOptions{FieldManager: "kubelet"})
-			must(tb, err)
-			must(tb, pods.Delete(tb.Context(), pod.Name, *metav1.NewDeleteOptions(0)))
-			pod.APIVersion, pod.Kind = "v1", "Pod"
-			data, err := json.Marshal(pod)
-			must(tb, err)
-			served.pods = append(served.pods, data)
-		}
+		served.pods = serve(tb, writtenPod(tb, "service"), writtenPod(tb, "meshed"), writtenPod(tb, "worker"))
 	})
 	if len(served.pods) == 0 {
 		tb.Fatal("no pods to copy")
 	}
 	return served.pods
+}
+
+// serve returns the JSON of pods after a real server has defaulted them, tracked their fields and mounted their token.
+func serve(tb testing.TB, written ...*corev1.Pod) (templates [][]byte) {
+	s := newSandbox(tb, apiserver.Start(tb, func(env *envtest.Environment) {
+		env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins")
+	}).Config)
+	_, err := s.client.CoreV1().ServiceAccounts(s.namespace).Create(tb.Context(), &corev1.ServiceAccount{ObjectMeta: objectMeta(markWorkload, "")}, metav1.CreateOptions{})
+	must(tb, err)
+	pods, token := s.client.CoreV1().Pods(s.namespace), regexp.MustCompile(`kube-api-access-\w{5}`)
+	for _, pod := range written {
+		status := pod.Status
+		pod.Status = corev1.PodStatus{}
+		pod, err := pods.Create(tb.Context(), pod, metav1.CreateOptions{FieldManager: "kube-controller-manager"})
+		must(tb, err)
+		status.QOSClass = pod.Status.QOSClass
+		pod.Status = status
+		pod, err = pods.UpdateStatus(tb.Context(), pod, metav1.UpdateOptions{FieldManager: "kubelet"})
+		must(tb, err)
+		must(tb, pods.Delete(tb.Context(), pod.Name, *metav1.NewDeleteOptions(0)))
+		pod.APIVersion, pod.Kind = "v1", "Pod"
+		data, err := json.Marshal(pod)
+		must(tb, err)
+		templates = append(templates, token.ReplaceAll(data, []byte("kube-api-access-"+markToken)))
+	}
+	return templates
+}
+
+// serverWith starts a server that has n of a fleet's pods. They go straight into its etcd, which takes seconds where
+// creating them would take minutes.
+func serverWith(tb testing.TB, f fleet, n int) *rest.Config {
+	env := apiserver.Start(tb, nil)
+	encoder, put := protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), env.ControlPlane.Etcd.URL.JoinPath("v3/kv/put").String()
+	inParallel(tb, n, func(i int) error {
+		pod := f.pod(i)
+		pod.ResourceVersion = ""
+		value, _ := runtime.Encode(encoder, pod)
+		body, _ := json.Marshal(map[string][]byte{"key": []byte("/registry/pods/" + pod.Namespace + "/" + pod.Name), "value": value})
+		response, err := http.Post(put, "application/json", bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if answer, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
+			return fmt.Errorf("etcd says %s", answer)
+		}
+		return nil
+	})
+	return env.Config
 }
 
 // fleet makes the pods of workloads with a number of replicas each.

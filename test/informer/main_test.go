@@ -21,6 +21,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/evenkeel-k8s/evenkeel/informer"
+	"github.com/evenkeel-k8s/evenkeel/internal/journal"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/apiserver"
 	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 )
@@ -183,50 +184,20 @@ func names(store cache.Store) string {
 	return strings.Join(all, " ")
 }
 
-// journal records an informer's events as lines of text.
-type journal struct {
-	mu    sync.Mutex
-	lines []string
-}
+type eventLog struct{ *journal.Journal }
 
-func record[T informer.Object](tb testing.TB, source interface {
-	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
-}) *journal {
-	tb.Helper()
-	j := &journal{}
-	add := func(event string, obj T) {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.lines = append(j.lines, strings.TrimSpace(fmt.Sprint(event, " ", obj.GetName(), " ", labels.Set(obj.GetLabels()))))
-	}
-	_, err := source.AddEventHandler(informer.Handler[T]{
-		Added:   func(obj T) { add("added", obj) },
-		Updated: func(_, obj T) { add("updated", obj) },
-		Left:    func(_, obj T) { add("left", obj) },
-		Deleted: func(obj T) { add("deleted", obj) },
-	})
-	must(tb, err)
-	return j
-}
-
-// matching returns the events so far that begin with prefix.
-func (j *journal) matching(prefix string) []string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(j.lines), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+func record[T informer.Object](tb testing.TB, source journal.Source) *eventLog {
+	return &eventLog{journal.Record[T](tb, source)}
 }
 
 // expect waits for as many events as are wanted, checks them in any order, and forgets them.
-func (j *journal) expect(tb testing.TB, want ...string) {
+func (j *eventLog) expect(tb testing.TB, want ...string) {
 	tb.Helper()
-	kube.Eventually(tb, fmt.Sprint("events ", want), func() bool { return len(j.matching("")) >= len(want) })
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	slices.Sort(j.lines)
-	if slices.Sort(want); !slices.Equal(j.lines, want) {
-		tb.Fatalf("got events %q, want %q", j.lines, want)
+	kube.Eventually(tb, fmt.Sprint("events ", want), func() bool { return len(j.Matching("")) >= len(want) })
+	got := slices.Sorted(slices.Values(j.Take()))
+	if slices.Sort(want); !slices.Equal(got, want) {
+		tb.Fatalf("got events %q, want %q", got, want)
 	}
-	j.lines = nil
 }
 
 func wantError(tb testing.TB, err error, parts ...string) {

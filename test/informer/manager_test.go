@@ -138,7 +138,7 @@ func TestCacheHasTheUnionAndCompact(t *testing.T) {
 				must(t, err)
 				return i
 			}
-			journals := []*journal{
+			journals := []*eventLog{
 				record[*corev1.Pod](t, get(&corev1.Pod{})),
 				record[*unstructured.Unstructured](t, get(&unstructured.Unstructured{})),
 				record[*metav1.PartialObjectMetadata](t, get(&metav1.PartialObjectMetadata{})),

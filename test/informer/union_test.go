@@ -40,7 +40,7 @@ func TestUnionOfEachTypeWithoutGet(t *testing.T) {
 	must(t, err)
 	partial, err := informer.ForMetadata(factory, podsResource, metadata.NewForConfigOrDie(config))
 	must(t, err)
-	journals := []*journal{
+	journals := []*eventLog{
 		record[*corev1.Pod](t, podsOf(t, factory, config)),
 		record[*unstructured.Unstructured](t, objects),
 		record[*metav1.PartialObjectMetadata](t, partial),
@@ -112,7 +112,7 @@ func TestThousandsGoAtOnce(t *testing.T) {
 	requests.Take()
 
 	must(t, core.Pods(s.namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, all))
-	kube.Eventually(t, "the pods to go", func() bool { return len(pods.matching("deleted")) == n })
+	kube.Eventually(t, "the pods to go", func() bool { return len(pods.Matching("deleted")) == n })
 	if got := reads(requests); len(got) > 0 {
 		t.Errorf("pods show that they are gone, yet there were %d reads", len(got))
 	}
@@ -122,7 +122,7 @@ func TestThousandsGoAtOnce(t *testing.T) {
 	s.relabel("configmaps", "c0", `{"a":"2"}`)
 	must(t, core.ConfigMaps(s.namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, all))
 	kube.Eventually(t, "the ConfigMaps to go", func() bool {
-		return len(configMaps.matching("deleted")) == n-1 && len(configMaps.matching("left c0 a=2")) == 1
+		return len(configMaps.Matching("deleted")) == n-1 && len(configMaps.Matching("left c0 a=2")) == 1
 	})
 	got, elapsed := len(reads(requests)), time.Since(start)
 	t.Logf("%d reads settled %d deletes in %v", got, n, elapsed)

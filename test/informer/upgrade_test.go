@@ -28,7 +28,7 @@ type upgraded struct {
 	factory *informer.Factory
 	pods    *informer.Informer[*corev1.Pod]
 	keeper  *informer.Keeper
-	events  *journal
+	events  *eventLog
 	stop    func()
 }
 
@@ -102,10 +102,10 @@ func TestTektonUpgrade(t *testing.T) {
 	must(t, second.factory.Drop(selector(older)))
 	kube.Eventually(t, "only our pods to be cached, and current", func() bool {
 		current, _ := second.pods.List("", selector(managedBy+"=argocd,"+owned.String()))
-		return names(second.pods.GetStore()) == strings.Join(ours, " ") && len(current) == len(ours[10:]) && len(second.events.matching("left foreign")) == 2
+		return names(second.pods.GetStore()) == strings.Join(ours, " ") && len(current) == len(ours[10:]) && len(second.events.Matching("left foreign")) == 2
 	})
 	for _, c := range []upgraded{first, second} {
-		if lost := slices.Concat(c.events.matching("left step"), c.events.matching("left overridden"), c.events.matching("deleted")); len(lost) > 0 {
+		if lost := slices.Concat(c.events.Matching("left step"), c.events.Matching("left overridden"), c.events.Matching("deleted")); len(lost) > 0 {
 			t.Errorf("lost sight of running pods: %q", lost)
 		}
 	}

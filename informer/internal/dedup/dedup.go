@@ -167,10 +167,27 @@ func (d *Deduper) packMap(n *node, slot unsafe.Pointer, depth int) {
 	}
 	e := n.borrow()
 	defer n.giveBack(e)
-	for e.iter.Reset(old); e.next(); {
-		d.packString(e.keyAt)
-		d.pack(n.elem, e.valueAt, depth)
-		packed.SetMapIndex(e.key, e.value) // This replaces the stored key too.
+	switch old, packed := old.Interface(), packed.Interface(); old := old.(type) {
+	case map[string]string:
+		packEntries(d, n, e, old, packed.(map[string]string), depth)
+	case map[string]any:
+		packEntries(d, n, e, old, packed.(map[string]any), depth)
+	default:
+		for e.iter.Reset(reflect.ValueOf(old)); e.next(); {
+			d.packString(e.keyAt)
+			d.pack(n.elem, e.valueAt, depth)
+			reflect.ValueOf(packed).SetMapIndex(e.key, e.value) // This replaces the stored key too.
+		}
 	}
 	*(*unsafe.Pointer)(slot) = packed.UnsafePointer()
+}
+
+// packEntries is the loop of packMap for the commonest types of map, without reflection.
+func packEntries[V any](d *Deduper, n *node, e *entry, old, packed map[string]V, depth int) {
+	value := (*V)(e.valueAt)
+	for *e.keyAt, *value = range old {
+		d.packString(e.keyAt)
+		d.pack(n.elem, e.valueAt, depth)
+		packed[*e.keyAt] = *value
+	}
 }

@@ -62,15 +62,17 @@ func (t *table) prune() {
 }
 
 // large is the size from which a value gets a table entry when first seen. An entry takes about 40 bytes, so a
-// smaller value has to be seen twice: data that never repeats then costs nothing.
+// smaller value has to be seen in two objects: data that never repeats then costs nothing.
 const large = 256
 
 // recent is a cache of small values in front of the tables. It is faster than they are, and it holds the first copy
-// of a value until a second earns it an entry.
+// of a value until another object earns it an entry.
 type recent [2048]struct {
-	table   *table
-	key     key
-	value   unsafe.Pointer
+	table *table
+	key   key
+	value unsafe.Pointer
+	// object is the serial number of the object that brought the value.
+	object  uint32
 	entered bool
 }
 
@@ -80,6 +82,8 @@ type memory struct {
 	// recent is set during Pack. In between only idle refers to it, so the collector takes it, and what it holds.
 	recent *recent
 	idle   weak.Pointer[recent]
+	// serial counts the objects packed.
+	serial uint32
 	// seen has fingerprints of small values, which outlast recent.
 	seen [1 << 14]uint16
 	// pruning is set while a prune is due after the next collection.
@@ -93,7 +97,7 @@ func (m *memory) recall(t *table, k key, size int) unsafe.Pointer {
 	}
 	r := &m.recent[k%key(len(m.recent))]
 	if r.table == t && r.key == k {
-		if !r.entered {
+		if !r.entered && r.object != m.serial {
 			t.put(k, r.value)
 			r.entered = true
 		}
@@ -116,7 +120,7 @@ func (m *memory) remember(t *table, k key, size int, p unsafe.Pointer) {
 		slot, fingerprint := &m.seen[k%key(len(m.seen))], uint16(k>>16)
 		enter, *slot = *slot == fingerprint, fingerprint
 		r := &m.recent[k%key(len(m.recent))]
-		r.table, r.key, r.value, r.entered = t, k, p, enter
+		r.table, r.key, r.value, r.object, r.entered = t, k, p, m.serial, enter
 	}
 	if enter {
 		t.put(k, p)
@@ -124,6 +128,7 @@ func (m *memory) remember(t *table, k key, size int, p unsafe.Pointer) {
 }
 
 func (d *Deduper) begin() {
+	d.serial++
 	if d.recent = d.idle.Value(); d.recent == nil {
 		d.recent = new(recent)
 		d.idle = weak.Make(d.recent)

@@ -1,4 +1,4 @@
-# A Deployment's pod with an injected proxy and its init container.
+# A Deployment's pod with a proxy and its init container.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -25,8 +25,6 @@ spec:
     args: [redirect, --inbound-port=15006, --outbound-port=15001]
     securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW], drop: [ALL]}}
     resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 64Mi}}
-    volumeMounts:
-    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
   containers:
   - name: app
     image: registry.example/shop/wwwwww:hhhhhhhhhh
@@ -44,7 +42,6 @@ spec:
     resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 512Mi}}
     volumeMounts:
     - {name: config, mountPath: /etc/wwwwww}
-    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
   - name: proxy
     image: registry.example/mesh/proxy:1.27.1
     args: [proxy, sidecar, --log-level=warning]
@@ -58,16 +55,9 @@ spec:
     resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 1Gi}}
     volumeMounts:
     - {name: proxy-state, mountPath: /var/lib/proxy}
-    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
   volumes:
   - {name: config, configMap: {name: wwwwww-config}}
   - {name: proxy-state, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
-  - name: kube-api-access-ttttt
-    projected:
-      sources:
-      - serviceAccountToken: {expirationSeconds: 3607, path: token}
-      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
-      - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
 status:
   phase: Running
   startTime: "2026-01-01T00:00:00Z"

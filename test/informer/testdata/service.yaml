@@ -35,15 +35,8 @@ spec:
     resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 512Mi}}
     volumeMounts:
     - {name: config, mountPath: /etc/wwwwww}
-    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
   volumes:
   - {name: config, configMap: {name: wwwwww-config}}
-  - name: kube-api-access-ttttt
-    projected:
-      sources:
-      - serviceAccountToken: {expirationSeconds: 3607, path: token}
-      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
-      - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
 status:
   phase: Running
   startTime: "2026-01-01T00:00:00Z"

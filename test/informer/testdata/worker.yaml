@@ -23,15 +23,6 @@ spec:
     - {name: QUEUE_URL, value: "amqp://queue.messaging.svc:5672/wwwwww"}
     - {name: CONCURRENCY, value: "4"}
     resources: {requests: {cpu: "1", memory: 1Gi}, limits: {memory: 2Gi}}
-    volumeMounts:
-    - {name: kube-api-access-ttttt, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
-  volumes:
-  - name: kube-api-access-ttttt
-    projected:
-      sources:
-      - serviceAccountToken: {expirationSeconds: 3607, path: token}
-      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
-      - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
 status:
   phase: Running
   startTime: "2026-01-01T00:00:00Z"
