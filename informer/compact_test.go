@@ -151,9 +151,12 @@ func TestCompactShares(t *testing.T) {
 	inBothModes(t, func(t *testing.T, compact cache.TransformFunc, share bool) {
 		var pods []*corev1.Pod
 		var objects []*unstructured.Unstructured
-		for i := range 4 { // Small values are shared for certain only once they have been seen twice.
+		for i := range 4 {
 			pods, objects = append(pods, through(compact, replica(0, i))), append(objects, through(compact, toUnstructured(replica(0, i))))
-			runtime.GC()
+		}
+		runtime.GC()
+		if later := through(compact, replica(0, 4)); unsafe.StringData(later.Annotations["note"]) != unsafe.StringData(pods[0].Annotations["note"]) {
+			t.Error("sharing has not outlasted a collection")
 		}
 		a, b := pods[2], pods[3]
 		if unsafe.StringData(a.Spec.Containers[0].Image) != unsafe.StringData(b.Spec.Containers[0].Image) {

@@ -117,7 +117,8 @@ func (m *memory) remember(t *table, k key, size int, p unsafe.Pointer) {
 	}
 	enter := size >= large
 	if !enter {
-		slot, fingerprint := &m.seen[k%key(len(m.seen))], uint16(k>>16)
+		// The slot comes from other bits than in recent, so that two values seldom evict each other from both.
+		slot, fingerprint := &m.seen[k/key(len(m.recent))%key(len(m.seen))], uint16(k^k>>16)
 		enter, *slot = *slot == fingerprint, fingerprint
 		r := &m.recent[k%key(len(m.recent))]
 		r.table, r.key, r.value, r.object, r.entered = t, k, p, m.serial, enter
