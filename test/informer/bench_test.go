@@ -112,17 +112,19 @@ func BenchmarkHeap(b *testing.B) {
 func race(b *testing.B, contenders []contender, items int, measure func(contender) time.Duration) {
 	times := make([][]time.Duration, len(contenders))
 	for b.Loop() {
-		for range 5 {
-			for i, c := range contenders {
+		for round := range 7 {
+			for turn := range contenders {
+				i := (round + turn) % len(contenders) // A server has a rhythm of its own, so the order changes.
 				runtime.GC()
-				times[i] = append(times[i], measure(c))
+				times[i] = append(times[i], measure(contenders[i]))
 			}
 		}
 	}
 	median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[len(times[i])/2].Seconds() }
 	b.ReportMetric(0, "ns/op")
 	for i, c := range contenders {
-		b.Logf("%-30s %6.0f ms %8.0f/s %5.2fx the time of %s", c.name, 1000*median(i), float64(items)/median(i), median(i)/median(0), contenders[0].name)
+		b.Logf("%-30s %6.0f ms (%d to %d) %8.0f/s %5.2fx the time of %s", c.name, 1000*median(i),
+			slices.Min(times[i]).Milliseconds(), slices.Max(times[i]).Milliseconds(), float64(items)/median(i), median(i)/median(0), contenders[0].name)
 	}
 }
 
@@ -137,7 +139,7 @@ func timeSync(b *testing.B, c contender, config *rest.Config, want int) time.Dur
 }
 
 func BenchmarkFirstSync(b *testing.B) {
-	contenders := []contender{stock, byDefault, evenkeel("Share", share), otherContenders[0], otherContenders[2]}
+	contenders := []contender{stock, byDefault, evenkeel("Share", share), otherContenders[2]}
 	replayed := func(pods int, json bool, contenders []contender) func(*testing.B) {
 		return func(b *testing.B) {
 			list := streamedList(fleet{templates: servedPods(b), replicas: 10}, pods, json)
