@@ -119,6 +119,8 @@ func TestOrder(t *testing.T) {
 			desired: `initContainers: [{name: b}]`, want: `initContainers: [{name: b}, {name: mesh}]`},
 		{name: "env reordered by hand goes back", frame: inCustomPod,
 			observed: `env: [{name: B}, {name: A}]`, desired: `env: [{name: A}, {name: B}]`, want: `env: [{name: A}, {name: B}]`},
+		{name: "a foreign twin ahead of ours is no disorder", frame: inContainer,
+			observed: `env: [{name: B}, {name: A}, {name: B}]`, desired: `env: [{name: A}, {name: B}]`},
 		{name: "volumes in another order roll no pods", frame: inPod, last: `volumes: [{name: a}, {name: b}]`, desired: `volumes: [{name: b}, {name: a}]`},
 		{name: "args are replaced whole", frame: inContainer, observed: `args: [a, theirs, b]`, desired: `args: [a, b]`, want: `args: [a, b]`},
 		{name: "a custom list of scalars is replaced whole", frame: inCustom, observed: `hosts: [b, a]`, desired: `hosts: [a, b]`, want: `hosts: [a, b]`},

@@ -99,9 +99,13 @@ func (f *fit) holds(a, b int) bool {
 func (f *fit) isFree(a int) bool  { return f.p.forth[f.g.ours[a]] == none }
 func (f *fit) isTaken(b int) bool { return f.p.back[f.g.theirs[b]] != none }
 
+func (f *fit) hasSameKeys(a, b int) bool {
+	return f.w.sameKeys(&f.id, f.p.ours[f.g.ours[a]], f.p.theirs[f.g.theirs[b]])
+}
+
 func (f *fit) join(a, b int) {
-	if i, j := f.g.ours[a], f.g.theirs[b]; f.w.sameKeys(&f.id, f.p.ours[i], f.p.theirs[j]) {
-		f.p.join(i, j)
+	if f.hasSameKeys(a, b) {
+		f.p.join(f.g.ours[a], f.g.theirs[b])
 	}
 }
 
@@ -145,7 +149,7 @@ func (f *fit) pairHeld(steady bool) {
 func (f *fit) pairSubsequence() bool {
 	partners := f.w.ints.Take(len(f.ours))[:0]
 	for b := 0; b < len(f.theirs) && len(partners) < len(f.ours); b++ {
-		if f.holds(len(partners), b) {
+		if a := len(partners); f.holds(a, b) && f.hasSameKeys(a, b) {
 			partners = append(partners, int32(b))
 		}
 	}
@@ -153,7 +157,7 @@ func (f *fit) pairSubsequence() bool {
 		return false
 	}
 	for a, b := range partners {
-		f.join(a, int(b))
+		f.p.join(f.g.ours[a], f.g.theirs[b])
 	}
 	return true
 }

@@ -23,6 +23,9 @@ func (w *walk) mergeList(p position) *tree.Node {
 	s := list{position: p, os: w.Kids(p.o), ls: w.Kids(p.l), ds: w.Kids(p.d)}
 	s.id = w.identify(p.t, s.ds, s.ls, s.os)
 	w.pairItems(&s)
+	if s.isMisordered() {
+		w.pairInPlace(&s)
+	}
 
 	slots := w.NewList(len(s.os))[:len(s.os)] // what becomes of each observed item
 	added := w.NewList(len(s.ds))[:len(s.ds)] // the desired items that observed lacks
@@ -93,6 +96,19 @@ func (w *walk) pairItems(s *list) {
 	w.pairLoosely(&s.id, &s.wanted, !strangers)
 }
 
+// pairInPlace pairs an unedited list anew, if observed holds all of it in order. Items are first paired key by key,
+// which may take someone else's twin of an item that stands in its right place.
+func (w *walk) pairInPlace(s *list) {
+	if s.l != s.d && (len(s.ls) != len(s.ds) || w.hash(s.t, s.l) != w.hash(s.t, s.d)) {
+		return
+	}
+	p := w.newPairing(s.ds, s.os)
+	f := w.newFit(&s.id, &p, group{w.unpaired(p.forth), w.unpaired(p.back)})
+	if f.pairSubsequence() {
+		s.wanted, s.recorded = p, p
+	}
+}
+
 // mergeItem merges the desired item d into observed item j.
 func (w *walk) mergeItem(s *list, d *tree.Node, j int32) *tree.Node {
 	o := s.os[j]
@@ -157,12 +173,7 @@ func (w *walk) unlessTaken(s *list, taken *map[string]bool, item *tree.Node) *tr
 
 // reorder puts our items in desired's order where that has meaning, within the slots that they hold.
 func (w *walk) reorder(s *list, slots []*tree.Node) bool {
-	switch {
-	case s.t.Order == shape.Unordered || isIncreasing(s.wanted.forth):
-		return false
-	case s.t.Order != shape.Ordered && s.t.Has(shape.Associative) && isIncreasing(s.edited.forth):
-		return false
-	case w.isRewrite(s.position):
+	if !s.isMisordered() || w.isRewrite(s.position) {
 		return false
 	}
 	items, places := w.NewList(len(s.ds)), w.ints.Take(len(s.ds))[:0]
@@ -180,6 +191,14 @@ func (w *walk) reorder(s *list, slots []*tree.Node) bool {
 		}
 	}
 	return true
+}
+
+// isMisordered reports whether our items stand in another order than desired's, and that has meaning.
+func (s *list) isMisordered() bool {
+	if s.t.Order == shape.Unordered || isIncreasing(s.wanted.forth) {
+		return false
+	}
+	return s.t.Order == shape.Ordered || !s.t.Has(shape.Associative) || !isIncreasing(s.edited.forth)
 }
 
 func isIncreasing(match []int32) bool {

@@ -31,6 +31,17 @@ func (p *pairing) isOpen() bool {
 	return slices.Contains(p.forth, none) && slices.Contains(p.back, none)
 }
 
+// unpaired returns the items of one side that have no partner.
+func (w *walk) unpaired(partners []int32) []int32 {
+	items := w.ints.Take(len(partners))[:0]
+	for i, partner := range partners {
+		if partner == none {
+			items = append(items, int32(i))
+		}
+	}
+	return items
+}
+
 // pairAll returns the partner in the list o of each item of the list l.
 func (w *walk) pairAll(t *shape.Type, l, o *tree.Node) []int32 {
 	p := w.newPairing(w.Kids(l), w.Kids(o))
@@ -149,7 +160,7 @@ func (w *walk) pairLoosely(id *identity, p *pairing, alike bool) {
 			f.pairAlike(true)
 		})
 	}
-	g := group{ours: w.ints.Take(len(p.ours))[:0], theirs: w.ints.Take(len(p.theirs))[:0]}
+	g := group{ours: w.ints.Take(len(p.ours))[:0]}
 	for i, item := range p.ours {
 		if p.forth[i] == none && w.isNameless(id, item) && len(w.Kids(item)) > 0 {
 			g.ours = append(g.ours, int32(i))
@@ -158,11 +169,7 @@ func (w *walk) pairLoosely(id *identity, p *pairing, alike bool) {
 	if len(g.ours) == 0 {
 		return
 	}
-	for j, partner := range p.back {
-		if partner == none {
-			g.theirs = append(g.theirs, int32(j))
-		}
-	}
+	g.theirs = w.unpaired(p.back)
 	f := w.newFit(&identity{list: id.list}, p, g)
 	if f.pairHeld(false); alike {
 		f.pairAlike(true)

@@ -1,6 +1,7 @@
 package merge_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -129,8 +130,10 @@ func canonical(value any, ordered bool) string {
 	}
 }
 
+var seeds = flag.Uint64("seeds", 600, "how many seeds each property is tried with")
+
 func forSeeds(t *testing.T, frames []string, f func(t *testing.T, g generator, frame string)) {
-	for seed := range uint64(600) {
+	for seed := range *seeds {
 		ok := t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			f(t, generator{rand.New(rand.NewPCG(seed, 0))}, frames[int(seed)%len(frames)])
 		})
@@ -151,6 +154,10 @@ func TestPropertiesOfAnyMerge(t *testing.T) {
 		}
 		result := plan(t, m, observed, desired)
 		checkTyped(t, m, observed, desired, result)
+		merged := result.Object().Object
+		if diff := cmp.Diff(merged, must(merge.Merge(merged, desired.Object, desired.Object))); diff != "" {
+			t.Errorf("Merge changes what Plan made:\n%s", diff)
+		}
 		if got, want := canonical(result.Object().Object["spec"], false), canonical(desired.Object["spec"], false); frame == inPolicy && got != want {
 			t.Errorf("a grant holds more or less than desired:\n%s\n%s", got, want)
 		}
