@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
 )
 
@@ -59,7 +60,7 @@ func (p *patcher) fields(path string, old, n *tree.Node) {
 		case before != nil && before.Kind != tree.Null:
 			p.change(path, before, after)
 		default:
-			if after.IsContainer() || isRecord(after.Str) {
+			if after.IsContainer() || isRecord(after.Str) || after.Type != nil && after.Type.Has(shape.CreateOnly) {
 				p.add("test", path, nil)
 			}
 			p.add("add", path, after)
@@ -87,6 +88,9 @@ func (p *patcher) change(path string, old, n *tree.Node) {
 // items edits a list's items where they stand, then removes, and then moves and adds.
 func (p *patcher) items(path string, old, n *tree.Node) {
 	start := len(p.ops)
+	if slices.ContainsFunc(p.Kids(n), func(item *tree.Node) bool { return p.Origin(old, item) == nil }) {
+		p.testLength(path, len(p.Kids(old))) // or we might add an item that is there
+	}
 	kept := make([]bool, len(p.Kids(old)))
 	for _, item := range p.Kids(n) {
 		if origin := p.Origin(old, item); origin != nil {
@@ -122,6 +126,13 @@ func (p *patcher) items(path string, old, n *tree.Node) {
 			waiting = slices.Delete(waiting, j, j+1)
 		}
 	}
+}
+
+// testLength tests a list's length, for which there is no operation, by where a marker lands when it is appended.
+func (p *patcher) testLength(path string, length int) {
+	marker, end := new(any("end of list")), pointerAt(path, length)
+	p.ops = append(p.ops, operation{Op: "add", Path: path + "/-", Value: marker}, operation{Op: "test", Path: end, Value: marker},
+		operation{Op: "remove", Path: end})
 }
 
 // identify tests that the server has this item at path: by its keys, or else by its first value.

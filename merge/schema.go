@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +24,9 @@ type Schema struct {
 
 // Has reports whether s describes a kind.
 func (s Schema) Has(gvk schema.GroupVersionKind) bool { return s.types[gvk] != nil }
+
+// Kinds lists the kinds that s describes, in no order.
+func (s Schema) Kinds() []schema.GroupVersionKind { return slices.Collect(maps.Keys(s.types)) }
 
 // typeOf returns the type of a kind, or nil. Without a version, it is the only type that has the kind's name.
 func (s Schema) typeOf(gvk schema.GroupVersionKind) *shape.Type {

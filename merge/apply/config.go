@@ -1,0 +1,140 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-k8s/evenkeel/merge"
+)
+
+// ForConfig returns a client that has the config's rate limit. It makes no request until it is used, and then reads
+// the discovery and OpenAPI documents of just the groups that it needs.
+func ForConfig(config *rest.Config) (Client, error) {
+	if config == nil {
+		return nil, errors.New("apply: the config is nil")
+	}
+	server, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	if err != nil {
+		return nil, fmt.Errorf("apply: %w", err)
+	}
+	c := &configClient{server: server, mappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, documents: map[string]document{}}
+	c.dynamicClient = dynamicClient{client: dynamic.New(server), mapping: c.discover}
+	return c, nil
+}
+
+type configClient struct {
+	dynamicClient
+	server rest.Interface
+
+	mu        sync.Mutex // guards the maps
+	mappings  map[schema.GroupVersionKind]*meta.RESTMapping
+	documents map[string]document // by pathOf
+}
+
+// document is the OpenAPI document of a group and version. Its address holds a hash of it.
+type document struct {
+	address string
+	schema  merge.Schema
+}
+
+func pathOf(kind schema.GroupVersionKind) string {
+	if kind.Group == "" {
+		return "api/" + kind.Version
+	}
+	return "apis/" + kind.GroupVersion().String()
+}
+
+func fetch(ctx context.Context, request *rest.Request) ([]byte, error) {
+	return request.SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+}
+
+func (c *configClient) decode(ctx context.Context, path string, into any) error {
+	body, err := fetch(ctx, c.server.Get().AbsPath(path))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}
+
+func (c *configClient) discover(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	c.mu.Lock()
+	mapping := c.mappings[kind]
+	c.mu.Unlock()
+	if mapping != nil {
+		return mapping, nil
+	}
+	var list metav1.APIResourceList
+	err := c.decode(ctx, pathOf(kind), &list)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if apierrors.IsForbidden(err) {
+		c.mappings[kind] = guessMapping(kind)
+	} else if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), err)
+	}
+	for _, r := range list.APIResources {
+		if !strings.Contains(r.Name, "/") {
+			found := &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(r.Name), GroupVersionKind: kind.GroupVersion().WithKind(r.Kind), Scope: meta.RESTScopeRoot}
+			if c.mappings[found.GroupVersionKind] = found; r.Namespaced {
+				found.Scope = meta.RESTScopeNamespace
+			}
+		}
+	}
+	if c.mappings[kind] == nil {
+		return nil, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
+	}
+	return c.mappings[kind], nil
+}
+
+// Create forgets a mapping that leads nowhere, since a kind can be defined again with another resource or scope.
+func (c *configClient) Create(ctx context.Context, object *unstructured.Unstructured, opts metav1.CreateOptions) (*unstructured.Unstructured, error) {
+	stored, err := c.dynamicClient.Create(ctx, object, opts)
+	if apierrors.IsNotFound(err) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.mappings, object.GroupVersionKind())
+	}
+	return stored, err
+}
+
+func (c *configClient) Schema(ctx context.Context, kind schema.GroupVersionKind) (merge.Schema, error) {
+	var index struct {
+		Paths map[string]struct{ ServerRelativeURL string }
+	}
+	if err := c.decode(ctx, "/openapi/v3", &index); err != nil {
+		return merge.Schema{}, fmt.Errorf("reading the OpenAPI index: %w", err)
+	}
+	path := pathOf(kind)
+	address := index.Paths[path].ServerRelativeURL
+	c.mu.Lock()
+	known := c.documents[path]
+	c.mu.Unlock()
+	if address == "" || address == known.address {
+		return known.schema, nil
+	}
+	// The address itself is not used, since it lacks the prefix of a proxy's URL.
+	body, err := fetch(ctx, c.server.Get().AbsPath("/openapi/v3", path))
+	if err != nil {
+		return merge.Schema{}, fmt.Errorf("reading the OpenAPI document: %w", err)
+	}
+	s, err := merge.SchemaFromOpenAPI(body)
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.documents[path] = document{address, s}
+	}
+	return s, err
+}

@@ -1,0 +1,193 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
+)
+
+// pass is one call of Apply or Sync.
+type pass struct {
+	*Applier
+	parent         *owner // may be nil
+	parentDeleting bool
+	cached, wanted []Object
+	started        time.Time
+
+	kinds map[reflect.Type]schema.GroupVersionKind // of the Go types that the scheme lacks
+	// In a dry run, the namespaces and definitions that would exist by now. It changes only between kinds.
+	pretended []Ref
+}
+
+func (a *Applier) newPass(parent Object, observed, desired []Object) (*pass, error) {
+	if a.client == nil {
+		return nil, errors.New("apply: the Applier does not come from New")
+	}
+	p := &pass{Applier: a, cached: observed, wanted: desired, started: a.opts.Clock.Now()}
+	if kind.IsNil(parent) {
+		return p, nil
+	}
+	ref, err := p.refOf(parent)
+	if err == nil && ref.Name == "" {
+		err = errors.New("it has no name")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("apply: the parent: %w", err)
+	}
+	p.parent, p.parentDeleting = &owner{Ref: ref, uid: parent.GetUID()}, parent.GetDeletionTimestamp() != nil
+	return p, nil
+}
+
+func (p *pass) refOf(object Object) (Ref, error) {
+	ref := Ref{kind.Of(object, p.opts.Scheme).GroupVersionKind(), object.GetNamespace(), object.GetName()}
+	if isComplete(ref.Kind) {
+		return ref, nil
+	}
+	if _, ok := object.(runtime.Unstructured); ok || isPartial(object) {
+		return ref, errors.New("it lacks its apiVersion or kind")
+	}
+	// A cache leaves TypeMeta empty, but another object of the type may have it.
+	t := reflect.TypeOf(object)
+	k, ok := p.kinds[t]
+	if !ok {
+		for _, other := range slices.Concat(p.wanted, p.cached) {
+			if reflect.TypeOf(other) == t && !kind.IsNil(other) && !isComplete(k) {
+				k = kind.Of(other, nil).GroupVersionKind()
+			}
+		}
+		p.kinds = with(p.kinds, t, k)
+	}
+	if !isComplete(k) {
+		return ref, fmt.Errorf("the kind of a %s is unknown: add the type to Options.Scheme, or set its TypeMeta", t)
+	}
+	ref.Kind = k
+	return ref, nil
+}
+
+func isComplete(k schema.GroupVersionKind) bool {
+	return k.Version != "" && k.Kind != "" && k.Kind != "PartialObjectMetadata"
+}
+
+func (p *pass) sync(ctx context.Context) (Report, error) {
+	children, extras := p.pair()
+	for _, batch := range byKind(children) {
+		p.each(batch, func(c *child) { c.run(ctx, c.converge) })
+		for _, c := range batch {
+			if p.dryRun && c.Action == Created && (c.Ref.Kind == crdKind || c.Ref.Kind.GroupKind() == namespaceKind) {
+				p.pretended = append(p.pretended, c.Ref)
+			}
+		}
+	}
+	extras = withoutAliases(extras, children)
+	pending := slices.ContainsFunc(children, (*child).isPending) || slices.ContainsFunc(extras, (*child).isPending)
+	p.each(extras, func(c *child) {
+		c.run(ctx, func(ctx context.Context) error { return c.prune(ctx, pending) })
+	})
+
+	report := Report{Results: make([]Result, 0, len(children)+len(extras))}
+	var errs []error
+	for _, c := range append(children, extras...) {
+		report.Results = append(report.Results, c.Result)
+		report.RequeueAfter = sooner(report.RequeueAfter, c.RequeueAfter)
+		if c.Err != nil {
+			errs = append(errs, c.Err)
+		}
+	}
+	return report, errors.Join(errs...)
+}
+
+// pair returns the desired children, each with its observed object, and the parent's other children.
+func (p *pass) pair() (children, extras []*child) {
+	children = make([]*child, len(p.wanted))
+	byKey := make(map[key]*child, len(p.wanted))
+	var byName map[key]*child // for cluster-scoped objects, to which desired may have given a namespace
+	for i, desired := range p.wanted {
+		c := p.desire(desired)
+		if children[i] = c; c.Err != nil {
+			continue
+		}
+		if byKey[c.Ref.key()] != nil {
+			c.fail(errors.New("it is desired twice"))
+			continue
+		}
+		byKey[c.Ref.key()] = c
+	}
+	for _, observed := range p.cached {
+		if kind.IsNil(observed) {
+			continue
+		}
+		ref, err := p.refOf(observed)
+		c := byKey[ref.key()]
+		if c == nil && ref.Namespace == "" {
+			if byName == nil {
+				byName = indexByName(children)
+			}
+			c = byName[ref.key()]
+		}
+		switch {
+		case err == nil && c != nil:
+			if c.desired != nil && (c.current == nil || c.partial) {
+				c.observe(observed, ref)
+			}
+		case p.parent.controls(observed):
+			extra := &child{pass: p, Result: Result{Ref: ref}, current: observed, like: observed}
+			if byKey[ref.key()], extras = extra, append(extras, extra); err != nil {
+				extra.fail(err)
+			}
+		}
+	}
+	return children, extras
+}
+
+func indexByName(children []*child) map[key]*child {
+	index := make(map[key]*child, len(children))
+	for _, c := range slices.Backward(children) {
+		index[key{kind: c.Ref.Kind.GroupKind(), name: c.Ref.Name}] = c
+	}
+	return index
+}
+
+// byKind groups children by kind, in the order of each kind's first.
+func byKind(children []*child) [][]*child {
+	var batches [][]*child
+	for _, c := range children {
+		i := slices.IndexFunc(batches, func(batch []*child) bool { return batch[0].Ref.Kind == c.Ref.Kind })
+		if i < 0 {
+			i, batches = len(batches), append(batches, nil)
+		}
+		batches[i] = append(batches[i], c)
+	}
+	return batches
+}
+
+// each calls do for each child. Until one has needed a request it starts no goroutine, so a quiet pass has none, and
+// discovery is not asked the same thing many times over.
+func (p *pass) each(children []*child, do func(*child)) {
+	for asked := false; len(children) > 0 && !asked; children = children[1:] {
+		do(children[0])
+		asked = children[0].asked
+	}
+	if len(children) == 0 {
+		return
+	}
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(p.opts.Concurrency, len(children)) {
+		workers.Go(func() {
+			for i := next.Add(1); i <= int64(len(children)); i = next.Add(1) {
+				do(children[i-1])
+			}
+		})
+	}
+	workers.Wait()
+}
