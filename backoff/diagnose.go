@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/internal/byname"
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 	"github.com/evenkeel-k8s/evenkeel/internal/restart"
 )
 
@@ -273,5 +274,5 @@ func (c *cause) message() string {
 	case c.container != "":
 		message = fmt.Sprintf("container %q is waiting: %s", c.container, message)
 	}
-	return oneLine(message, maxMessage)
+	return oneline.Of(message, maxMessage)
 }

@@ -164,7 +164,7 @@ func TestAContainersLastWordsStayText(t *testing.T) {
 	pod := podOf(t, "{spec: {restartPolicy: Never}, status: {phase: Failed, containerStatuses: [{name: a, state: {terminated: {exitCode: 2}}}]}}")
 	pod.Status.ContainerStatuses[0].State.Terminated.Message = "100%d\n\x1b[2J\xff" + strings.Repeat("é", 4096)
 	got := backoff.Diagnose(pod).Message
-	if !strings.HasPrefix(got, `container "a" exited with code 2: 100%d  [2J`) || len(got) > 400 || !utf8.ValidString(got) {
+	if !strings.HasPrefix(got, `container "a" exited with code 2: 100%d [2J?é`) || len(got) > 400 || !utf8.ValidString(got) {
 		t.Errorf("message of %d bytes: %q", len(got), got)
 	}
 }

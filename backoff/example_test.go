@@ -147,3 +147,11 @@ func ExampleNewBudget() {
 	fmt.Println(retries, "of 1000 retry now")
 	// Output: 20 of 1000 retry now
 }
+
+func ExampleSoonest() {
+	fmt.Println(backoff.Soonest(time.Minute, 0, 5*time.Second, -time.Second))
+	fmt.Println(backoff.Soonest(0, 0))
+	// Output:
+	// 5s
+	// 0s
+}

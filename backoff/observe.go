@@ -4,6 +4,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 )
 
 const (
@@ -161,7 +163,7 @@ func (p *pass) blame(m *member) {
 		return
 	}
 	d := Diagnose(m.pod)
-	p.Reason, p.Message = oneLine(d.Reason, maxReason), d.Message
+	p.Reason, p.Message = oneline.Of(d.Reason, maxReason), d.Message
 }
 
 func (p *pass) forgive() {
@@ -295,5 +297,5 @@ func (p *pass) refuse(serials []int64, err error) {
 	}
 	p.Owed, p.Refused, p.news = 0, stored(p.now), true
 	p.strike(0)
-	p.Reason, p.Message = reasonFailedCreate, oneLine(err.Error(), maxMessage)
+	p.Reason, p.Message = reasonFailedCreate, oneline.Of(err.Error(), maxMessage)
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 )
 
 const (
@@ -66,7 +68,7 @@ func (t *Throttle) Reconcile(ctx context.Context, w Workload) (time.Duration, er
 
 	unwanted, wait := slices.Concat(d.Surplus, d.Delete), d.RequeueAfter
 	if len(unwanted) > maxDeletes {
-		unwanted, wait = unwanted[:maxDeletes], min(cmp.Or(wait, soon), soon)
+		unwanted, wait = unwanted[:maxDeletes], Soonest(wait, soon)
 	}
 	if err := w.delete(ctx, unwanted); err != nil {
 		if d.RequeueAfter == 0 || ctx.Err() != nil {
@@ -80,6 +82,10 @@ func (t *Throttle) Reconcile(ctx context.Context, w Workload) (time.Duration, er
 	}
 	return max(wait-max(t.opts.Clock.Since(in.Now), 0), time.Millisecond), nil
 }
+
+// Soonest returns the shortest of the waits that are above zero, or zero if none is. It makes one RequeueAfter of
+// several, in which zero means never, as in the result of [Throttle.Reconcile].
+func Soonest(waits ...time.Duration) time.Duration { return requeue.Soonest(waits...) }
 
 // create saves that d's pods are about to be made, makes them, and saves and returns the decision that follows.
 func (t *Throttle) create(ctx context.Context, w *Workload, d Decision) (Decision, error) {

@@ -3,6 +3,8 @@ package backoff
 import (
 	"cmp"
 	"slices"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 )
 
 // Status is what a parent's status holds for this package, beside a list of conditions.
@@ -79,7 +81,7 @@ func countPods(active, kept []*member) Counts {
 		}
 	}
 	for r, n := range byReason {
-		counts.Reasons = append(counts.Reasons, ReasonCount{State: r.State, Reason: oneLine(r.Reason, maxReason), Count: n})
+		counts.Reasons = append(counts.Reasons, ReasonCount{State: r.State, Reason: oneline.Of(r.Reason, maxReason), Count: n})
 	}
 	slices.SortFunc(counts.Reasons, func(a, b ReasonCount) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.State, b.State), cmp.Compare(a.Reason, b.Reason))

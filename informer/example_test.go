@@ -282,3 +282,19 @@ func ExampleNewLister() {
 	printNames(pods.List("", labels.SelectorFromSet(labels.Set{"app": "web"})))
 	// Output: [a]
 }
+
+func ExampleControllerUID() {
+	pod := newPod("default", "web", "app=web")
+	for _, owner := range []metav1.OwnerReference{
+		{UID: "pool", Controller: new(true)},
+		{UID: "bystander"},
+		{Controller: new(true)},
+	} {
+		pod.OwnerReferences = []metav1.OwnerReference{owner}
+		fmt.Printf("%q\n", informer.ControllerUID(pod))
+	}
+	// Output:
+	// ["pool"]
+	// []
+	// []
+}

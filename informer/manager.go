@@ -55,6 +55,18 @@ func (f *Factory) NewInformerFunc(scheme runtime.ObjectTyper, mapper meta.RESTMa
 	}
 }
 
+// ControllerUID returns the UID of an object's controller, if it has one, for controller-runtime's IndexField. A list
+// by that index has a parent's own children, whatever has become of their other labels, and no foreign object that
+// has copied them. The empty UID, which fake clients give every object, controls nothing.
+//
+//	err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, "controller", informer.ControllerUID)
+func ControllerUID[O metav1.Object](obj O) []string {
+	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.UID != "" {
+		return []string{string(ref.UID)}
+	}
+	return nil
+}
+
 func mappingOf(example runtime.Object, scheme runtime.ObjectTyper, mapper meta.RESTMapper) (*meta.RESTMapping, error) {
 	if isNil(scheme) || isNil(mapper) {
 		return nil, errors.New("NewInformerFunc needs a scheme and a mapper")

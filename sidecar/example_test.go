@@ -79,6 +79,13 @@ func ExampleMain_WithInjectors() {
 	// Output: acme-agent (regular sidecar, Acme) is ready
 }
 
+func ExampleMain_Succeeded() {
+	pod := tp.New(corev1.RestartPolicyNever, tp.Exited("work", 0), tp.Exited("proxy", 143))
+	pod.Status.Phase = corev1.PodFailed
+	fmt.Println(sidecar.Named("work").Succeeded(pod))
+	// Output: true
+}
+
 func ExampleView_Err() {
 	view := sidecar.Classify(finishedBuild(), sidecar.Named("step-fetch", "step-test"))
 	fmt.Println(view.Err())

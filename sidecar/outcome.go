@@ -68,6 +68,13 @@ func (v View) Outcome() (outcome Outcome, done bool) {
 	return outcome, true
 }
 
+// Succeeded reports whether main is done in pod, and succeeded. It is false if m does not fit the pod.
+// It fits backoff's Options.Succeeded.
+func (m Main) Succeeded(pod *corev1.Pod) bool {
+	outcome, _ := Classify(pod, m).Outcome()
+	return outcome.Succeeded
+}
+
 // statusUnknown is the reason on an exit that the kubelet made up for a container that it could not find.
 const statusUnknown = "ContainerStatusUnknown"
 

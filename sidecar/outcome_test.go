@@ -38,5 +38,8 @@ func TestOutcome(t *testing.T) {
 		if got.String() != tt.want || !got.FinishedAt.Equal(tt.at) || done != (tt.want != "not done") || done && got.Reason == "" {
 			t.Errorf("%s: %#v, done %t; want %s at %v", tt.name, got, done, tt.want, tt.at)
 		}
+		if got := sidecar.Prefixed("main").Succeeded(tt.pod); got != (tt.want == "succeeded") || sidecar.Named("absent").Succeeded(tt.pod) {
+			t.Errorf("%s: Succeeded is %t, or true for a Main that does not fit", tt.name, got)
+		}
 	}
 }

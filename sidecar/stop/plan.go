@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 	"github.com/evenkeel-k8s/evenkeel/sidecar"
 )
 
@@ -213,10 +214,7 @@ func (p *plan) took(c sidecar.Container, s *Strategy) bool {
 }
 
 func (p *plan) requeue(at time.Time) {
-	after := max(at.Sub(p.now), time.Millisecond)
-	if p.result.RequeueAfter == 0 || after < p.result.RequeueAfter {
-		p.result.RequeueAfter = after
-	}
+	p.result.RequeueAfter = requeue.Soonest(p.result.RequeueAfter, max(at.Sub(p.now), time.Millisecond))
 }
 
 // refused returns the result when nothing that is due may be done.

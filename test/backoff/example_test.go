@@ -13,12 +13,7 @@ import (
 )
 
 func Example_stoppedSidecar() {
-	throttle, err := backoff.New(backoff.Options{
-		Succeeded: func(pod *corev1.Pod) bool {
-			outcome, done := sidecar.Classify(pod, sidecar.Recorded()).Outcome()
-			return done && outcome.Succeeded
-		},
-	})
+	throttle, err := backoff.New(backoff.Options{Succeeded: sidecar.Recorded().Succeeded})
 	if err != nil {
 		log.Fatal(err)
 	}
