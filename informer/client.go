@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/fakeclient"
 )
 
 // client lists and watches one resource.
@@ -48,7 +50,7 @@ func clientOf[T Object, L runtime.Object, C interface {
 			return c.Patch(ctx, name.Name, types.MergePatchType, data, metav1.PatchOptions{})
 		},
 		example: *new(T),
-		fake:    isFake(origin),
+		fake:    fakeclient.Is(origin),
 	}
 }
 

@@ -14,12 +14,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// isFake reports whether a client is one of client-go's fakes, generated ones included. They all embed testing.Fake.
-func isFake(client any) bool {
-	_, ok := client.(interface{ ClearActions() })
-	return ok
-}
-
 func unfiltered() *Filter { return &Filter{Labels: labels.Everything(), Fields: fields.Everything()} }
 
 // fakeSource is the store for a fake client's watch. A fake gives objects no versions and applies no selector to a
