@@ -103,7 +103,7 @@ func (w *walk) managed(t *shape.Type, o *tree.Node, f fieldSets) *tree.Node {
 		}
 		for _, k := range id.keys {
 			if len(k.path) == 1 && part.Kind == tree.Map {
-				part = w.Put(part, k.path[0], w.Get(kid, k.path[0]))
+				part = w.Put(part, k.path[0], w.keyValue(k, kid))
 			}
 		}
 		kids = append(kids, part)

@@ -2,6 +2,7 @@ package merge_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -91,4 +92,9 @@ spec:
 		t.Errorf("record %s (-want +got):\n%s", result.Record(), diff)
 	}
 	checkTyped(t, m, observed, desired, result)
+
+	desired = read(fmt.Sprintf(inPod, `serviceAccountName: a, containers: [{name: app, image: i, ports: [{containerPort: 1}]}]`))
+	if diff := plan(t, m, observed, desired).Diff(); strings.Contains(diff, "ports") {
+		t.Errorf("a key's default counts as dropped:\n%s", diff)
+	}
 }

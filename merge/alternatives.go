@@ -65,8 +65,7 @@ func (w *walk) settle(p position, n *tree.Node) *tree.Node {
 	}
 	for _, m := range p.t.Mirrors {
 		mirror := w.Get(n, m.Field)
-		if mirror != nil && !mirror.Wanted && w.isMirrored(p.t, p.o, mirror) && !w.isMirrored(p.t, n, mirror) &&
-			(w.Get(n, m.Source) != nil || w.Get(p.l, m.Source) != nil) {
+		if mirror != nil && !mirror.Wanted && w.isMirrored(p.t, p.o, mirror) && !w.isMirrored(p.t, n, mirror) {
 			n = w.Put(n, m.Field, nil)
 		}
 	}

@@ -201,6 +201,12 @@ func TestGrants(t *testing.T) {
 	)
 	for _, last := range []string{"", noRecord} {
 		run(t, []scenario{
+			{name: "the default metric gives way to our first", frame: inHPA, last: `maxReplicas: 3`,
+				observed: `maxReplicas: 3, metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}]`,
+				desired:  `maxReplicas: 3, metrics: [{type: Pods}]`, want: `maxReplicas: 3, metrics: [{type: Pods}]`},
+			{name: "a mirror of a mirror follows its source", frame: `{apiVersion: v1, kind: LimitRange, metadata: {name: x}, spec: {limits: [{type: Container, %s}]}}`,
+				last: `max: {cpu: "4"}`, observed: `max: {cpu: "4"}, default: {cpu: "4"}, defaultRequest: {cpu: "4"}`,
+				desired: `max: {cpu: "2"}`, want: `max: {cpu: "2"}`},
 			{name: "a rule", frame: inRole, last: last, observed: `rules: [{verbs: ["*"]}, ` + rule + `]`, desired: `rules: [` + rule + `]`, want: `rules: [` + rule + `]`},
 			{name: "a verb and a field", frame: inRole, last: last, desired: `rules: [` + rule + `]`, want: `rules: [` + rule + `]`,
 				observed: `rules: [{apiGroups: [""], resources: [pods], verbs: [get, delete], nonResourceURLs: [/]}]`},

@@ -175,17 +175,31 @@ func typeRules(name string) []Rule {
 		return []Rule{{Defaults: defaults{"concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1}}}
 	case "batch.PodFailurePolicyRule":
 		return []Rule{{OneOf: words("onExitCodes onPodConditions")}}
+	case "batch.PodFailurePolicyOnPodConditionsPattern":
+		return []Rule{{Defaults: defaults{"status": "True"}}}
 	case "policy.PodDisruptionBudgetSpec":
 		return []Rule{{OneOf: words("maxUnavailable minAvailable")}}
 	case "autoscaling.HorizontalPodAutoscalerSpec":
 		return []Rule{
 			{Defaults: defaults{"minReplicas": 1}},
+			{Defaults: defaults{"metrics": []any{defaults{
+				"type": "Resource", "resource": defaults{"name": "cpu", "target": defaults{"type": "Utilization", "averageUtilization": 80}},
+			}}}},
 			{Path: "behavior", Whole: true},
 			{Path: "metrics", Unordered: true, flags: shape.Repeats, Keys: words(`type resource.name containerResource.name
 				containerResource.container pods.metric.name external.metric.name object.metric.name object.describedObject.name`)},
 		}
+	case "autoscaling.HorizontalPodAutoscalerBehavior":
+		double := defaults{"type": "Percent", "value": 100, "periodSeconds": 15}
+		return []Rule{
+			{Defaults: defaults{"scaleUp": filled, "scaleDown": filled}},
+			{Path: "scaleUp", Defaults: defaults{
+				"stabilizationWindowSeconds": 0, "policies": []any{defaults{"type": "Pods", "value": 4, "periodSeconds": 15}, double},
+			}},
+			{Path: "scaleDown", Defaults: defaults{"policies": []any{double}}},
+		}
 	case "autoscaling.HPAScalingRules":
-		return []Rule{{Whole: true}, {Path: "policies", Unordered: true, flags: shape.Exclusive}}
+		return []Rule{{Whole: true, Defaults: defaults{"selectPolicy": "Max"}}, {Path: "policies", Unordered: true, flags: shape.Exclusive}}
 	case "autoscaling.MetricSpec":
 		return []Rule{{OneOf: words("containerResource external object pods resource")}}
 	case "autoscaling.MetricTarget":
@@ -279,6 +293,8 @@ func typeRules(name string) []Rule {
 		return []Rule{{Path: "taints", Keys: words("key effect"), Unordered: true}}
 	case "core.LimitRangeSpec":
 		return []Rule{{Path: "limits", Keys: words("type"), Unordered: true}}
+	case "core.LimitRangeItem":
+		return []Rule{{Mirrors: map[string]string{"default": "max", "defaultRequest": "default"}}}
 	case "scheduling.PriorityClass":
 		return []Rule{{Defaults: defaults{"preemptionPolicy": "PreemptLowerPriority"}}}
 	case "admissionregistration.MutatingWebhookConfiguration":

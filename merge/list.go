@@ -21,6 +21,8 @@ type list struct {
 // mergeList merges a list of maps, or a set.
 func (w *walk) mergeList(p position) *tree.Node {
 	s := list{position: p, os: w.Kids(p.o), ls: w.Kids(p.l), ds: w.Kids(p.d)}
+	// A default for the whole list gives way to our first items.
+	s.owned = s.owned || p.l == nil && !w.unrecorded && len(s.ds) > 0 && w.isDefault(p.t, p.o)
 	s.id = w.identify(p.t, s.ds, s.ls, s.os)
 	w.pairItems(&s)
 	if s.isMisordered() {
