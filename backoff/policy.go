@@ -9,8 +9,6 @@ import (
 )
 
 // A Policy sets the pace of probes, once new pods have failed so often that they are made one at a time.
-//
-// If a policy also has a method Validate() error, [New] calls it.
 type Policy interface {
 	// Pace must give the same answer to the same streak, and be safe for concurrent use.
 	Pace(Streak) Pace
@@ -73,8 +71,8 @@ func (e Exponential) withDefaults() Exponential {
 	return e
 }
 
-// Validate returns an error that names a field which is out of range.
-func (e Exponential) Validate() error {
+// validate returns an error that names a field which is out of range.
+func (e Exponential) validate() error {
 	switch e = e.withDefaults(); {
 	case !(e.Factor >= 1) || math.IsInf(e.Factor, 0):
 		return fmt.Errorf("Exponential.Factor is %v, want a number of at least 1", e.Factor)
@@ -113,8 +111,8 @@ func checkPolicy(policy Policy) error {
 	if v := reflect.ValueOf(policy); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
 		return fmt.Errorf("it is a nil %T", policy)
 	}
-	if v, ok := policy.(interface{ Validate() error }); ok {
-		if err := v.Validate(); err != nil {
+	if v, ok := policy.(interface{ validate() error }); ok {
+		if err := v.validate(); err != nil {
 			return err
 		}
 	}

@@ -27,8 +27,9 @@ func TestExponential(t *testing.T) {
 		{backoff.Exponential{Max: 2 * time.Second}, backoff.Streak{}, 2 * time.Second},
 		{backoff.Exponential{Initial: time.Hour}, backoff.Streak{Probes: 5}, time.Hour},
 	} {
-		if got := c.policy.Pace(c.streak).Delay; got != c.want || c.policy.Validate() != nil {
-			t.Errorf("%+v after %+v: %v, want %v; Validate: %v", c.policy, c.streak, got, c.want, c.policy.Validate())
+		_, err := backoff.New(backoff.Options{Policy: c.policy})
+		if got := c.policy.Pace(c.streak).Delay; got != c.want || err != nil {
+			t.Errorf("%+v after %+v: %v, want %v; New: %v", c.policy, c.streak, got, c.want, err)
 		}
 	}
 }

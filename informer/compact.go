@@ -1,13 +1,12 @@
 package informer
 
 import (
-	"reflect"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/evenkeel-k8s/evenkeel/informer/internal/dedup"
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // CompactOptions trade freedoms for memory. The zero value gives up none.
@@ -39,7 +38,7 @@ func Compact(opts CompactOptions) cache.TransformFunc {
 	deduper := dedup.New(opts.Share)
 	return func(in any) (any, error) {
 		obj, ok := in.(metav1.Object)
-		if !ok || isNil(obj) {
+		if !ok || typednil.Is(obj) {
 			return in, nil
 		}
 		if opts.DropManagedFields && hasManagedFields(obj) {
@@ -56,9 +55,4 @@ func hasManagedFields(obj metav1.Object) bool {
 		return found
 	}
 	return obj.GetManagedFields() != nil
-}
-
-func isNil(v any) bool {
-	value := reflect.ValueOf(v)
-	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -297,4 +298,12 @@ func ExampleControllerUID() {
 	// ["pool"]
 	// []
 	// []
+}
+
+func ExampleLabel_StampTemplate() {
+	owned := informer.MustLabel("example.com/managed-by", "my-controller")
+	job := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"template": map[string]any{}}}}
+	check(owned.StampTemplate(job, "spec", "template"))
+	fmt.Println(job.Object["spec"])
+	// Output: map[template:map[metadata:map[labels:map[example.com/managed-by:my-controller]]]]
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // Object is an API object: typed, unstructured or metadata-only.
@@ -52,7 +54,7 @@ func For[T Object, L runtime.Object, C Client[T, L]](f *Factory, resource schema
 // ForClusterScoped is [For] for a resource without namespaces. It ignores those of a filter, and fails if the filter
 // has nothing else.
 func ForClusterScoped[T Object, L runtime.Object](f *Factory, resource schema.GroupResource, c Client[T, L]) (*Informer[T], error) {
-	if isNil(c) {
+	if typednil.Is(c) {
 		return nil, errNoClient
 	}
 	all := clientOf[T](func(string) Client[T, L] { return c }, c)
@@ -62,7 +64,7 @@ func ForClusterScoped[T Object, L runtime.Object](f *Factory, resource schema.Gr
 
 // ForDynamic is [For] for unstructured objects. A cluster-scoped resource needs filters without namespaces.
 func ForDynamic(f *Factory, resource schema.GroupVersionResource, c dynamic.Interface) (*Informer[*unstructured.Unstructured], error) {
-	if isNil(c) {
+	if typednil.Is(c) {
 		return nil, errNoClient
 	}
 	return informerFor[*unstructured.Unstructured](f, resource, clientOf[*unstructured.Unstructured](c.Resource(resource).Namespace, c))
@@ -70,7 +72,7 @@ func ForDynamic(f *Factory, resource schema.GroupVersionResource, c dynamic.Inte
 
 // ForMetadata is [ForDynamic] for the objects' metadata alone.
 func ForMetadata(f *Factory, resource schema.GroupVersionResource, c metadata.Interface) (*Informer[*metav1.PartialObjectMetadata], error) {
-	if isNil(c) {
+	if typednil.Is(c) {
 		return nil, errNoClient
 	}
 	return informerFor[*metav1.PartialObjectMetadata](f, resource, clientOf[*metav1.PartialObjectMetadata](c.Resource(resource).Namespace, c))

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // KeeperOptions configure a [Keeper]. Resources and Ours are required.
@@ -57,7 +59,7 @@ type Keeper struct {
 // Fake clients do not share their objects. So where an informer has a fake, the keeper uses that in place of client.
 func NewKeeper(f *Factory, client metadata.Interface, label Label, opts KeeperOptions) (*Keeper, error) {
 	switch {
-	case f == nil || isNil(client):
+	case f == nil || typednil.Is(client):
 		return nil, errors.New("a keeper needs a factory and a client")
 	case label.key == "":
 		return nil, errors.New("a keeper needs a label from NewLabel")

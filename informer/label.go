@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // A Label is one that only a controller sets, and so can filter its cache by. Choose a key under a domain of your
@@ -62,7 +64,7 @@ func (l Label) Filters(older ...labels.Selector) []Filter {
 // Each gets a new map of labels, so one that was taken from a cached parent, or is also a selector, stays as it is.
 func (l Label) Stamp(objects ...metav1.Object) {
 	for _, obj := range objects {
-		if l.key == "" || isNil(obj) {
+		if l.key == "" || typednil.Is(obj) {
 			continue
 		}
 		if u, ok := obj.(*unstructured.Unstructured); ok { // Its getter would drop all labels if one is not a string.

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // run keeps a reflector running for the source until ctx ends or the source is dropped.
@@ -131,7 +133,7 @@ func (u *union) prepare(obj Object) (Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("transforming %s: %w", name, err)
 	}
-	if reflect.TypeOf(result) != reflect.TypeOf(obj) || isNil(result) || cache.MetaObjectToName(result.(Object)) != name {
+	if reflect.TypeOf(result) != reflect.TypeOf(obj) || typednil.Is(result) || cache.MetaObjectToName(result.(Object)) != name {
 		return nil, fmt.Errorf("transforming %s: the result, a %T, is not a %T of that name", name, result, obj)
 	}
 	if obj = result.(Object); obj.GetUID() != uid || obj.GetResourceVersion() != resourceVersion {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // NewInformerFunc returns a value for the NewInformer field of controller-runtime's cache.Options, given the Scheme
@@ -68,7 +70,7 @@ func ControllerUID[O metav1.Object](obj O) []string {
 }
 
 func mappingOf(example runtime.Object, scheme runtime.ObjectTyper, mapper meta.RESTMapper) (*meta.RESTMapping, error) {
-	if isNil(scheme) || isNil(mapper) {
+	if typednil.Is(scheme) || typednil.Is(mapper) {
 		return nil, errors.New("NewInformerFunc needs a scheme and a mapper")
 	}
 	kind := example.GetObjectKind().GroupVersionKind() // Unstructured and metadata-only examples have it.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-k8s/evenkeel/internal/metapatch"
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // An Action is what a controller does about one object.
@@ -49,13 +50,13 @@ type Claimer[T metav1.Object] struct {
 // object has changed or been replaced. Decide does no I/O, and returns an error only for a Claimer that is incomplete.
 func (c Claimer[T]) Decide(object T) (Action, []byte, error) {
 	switch {
-	case isNil(c.Owner) || c.Owner.GetUID() == "":
+	case typednil.Is(c.Owner) || c.Owner.GetUID() == "":
 		return Ignore, nil, errors.New("the Claimer needs an Owner with a UID")
 	case c.Kind.Kind == "" || c.Kind.Version == "":
 		return Ignore, nil, errors.New("the Claimer needs the owner's Kind, with its version")
 	case c.Selector == nil:
 		return Ignore, nil, errors.New("the Claimer needs a Selector")
-	case isNil(object) || !inScope(c.Owner, object):
+	case typednil.Is(object) || !inScope(c.Owner, object):
 		return Ignore, nil, nil
 	}
 
@@ -132,7 +133,7 @@ func (c Claimer[T]) confirmOwner(ctx context.Context) error {
 	switch fresh, err := c.Refresh(ctx); {
 	case err != nil:
 		return err
-	case isNil(fresh) || fresh.GetUID() != c.Owner.GetUID():
+	case typednil.Is(fresh) || fresh.GetUID() != c.Owner.GetUID():
 		return errors.New("it has been deleted or replaced")
 	case fresh.GetDeletionTimestamp() != nil:
 		return errors.New("it is being deleted")

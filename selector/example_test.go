@@ -106,6 +106,16 @@ func ExampleRouter() {
 	// Output: enqueue shop/web
 }
 
+func ExampleMapFunc() {
+	type request struct{ types.NamespacedName } // As controller-runtime's reconcile.Request.
+	var router selector.Router
+	router.Set(types.NamespacedName{Namespace: "shop", Name: "web"}, parse("app=web"))
+
+	toOwners := selector.MapFunc[metav1.Object, request](&router)
+	fmt.Println(toOwners(context.Background(), &metav1.ObjectMeta{Namespace: "shop", Labels: labels.Set{"app": "web"}}))
+	// Output: [shop/web]
+}
+
 func ExampleResolve() {
 	deployment, store := object("probe", nil), object("store", nil)
 	replicaSet := object("probe-5b6c", deployment)

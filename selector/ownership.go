@@ -3,11 +3,12 @@ package selector
 import (
 	"errors"
 	"fmt"
-	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // A Lookup returns the object that ref names, usually from a cache. The namespace is that of the dependent, which a
@@ -57,12 +58,12 @@ type Unknown[T metav1.Object] struct {
 // object, and the result shares them.
 func Resolve[T metav1.Object](target metav1.Object, s labels.Selector, objects []T, lookup Lookup) Matches[T] {
 	var matches Matches[T]
-	if s == nil || isNil(target) {
+	if s == nil || typednil.Is(target) {
 		return matches
 	}
 	r := resolver{target: target.GetUID(), lookup: lookup, verdicts: map[link]*verdict{}}
 	for _, object := range objects {
-		if isNil(object) || !inScope(target, object) || !s.Matches(labels.Set(object.GetLabels())) {
+		if typednil.Is(object) || !inScope(target, object) || !s.Matches(labels.Set(object.GetLabels())) {
 			continue
 		}
 		ref := metav1.GetControllerOfNoCopy(object)
@@ -145,7 +146,7 @@ func (r *resolver) controllerOf(namespace string, ref *metav1.OwnerReference) (*
 	case err != nil:
 	case ref.UID == "" || r.target == "":
 		err = errors.New("the reference or the target has no UID")
-	case isNil(owner):
+	case typednil.Is(owner):
 		err = errors.New("not found")
 	case owner.GetUID() == ref.UID:
 		return metav1.GetControllerOfNoCopy(owner), nil
@@ -161,10 +162,4 @@ func (r *resolver) controllerOf(namespace string, ref *metav1.OwnerReference) (*
 func inScope(owner, object metav1.Object) bool {
 	namespace := owner.GetNamespace()
 	return namespace == "" || namespace == object.GetNamespace()
-}
-
-// isNil also sees a nil pointer in an interface, which is what a miss in a map of objects returns.
-func isNil(object metav1.Object) bool {
-	v := reflect.ValueOf(object)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

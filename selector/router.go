@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // A Router maps an event on an object to the owners whose selectors match it. An owner sees the objects of its own
@@ -61,7 +63,7 @@ func (r *Router) Owners(objects ...metav1.Object) []types.NamespacedName {
 		}
 	}
 	for _, object := range objects {
-		if !isNil(object) {
+		if !typednil.Is(object) {
 			set := object.GetLabels()
 			collect(object.GetNamespace(), set)
 			collect(metav1.NamespaceAll, set)

@@ -51,8 +51,8 @@ func (s State) String() string {
 	return enumName(s, "pending", "not ready", "ready", "restarting", "succeeded", "failed")
 }
 
-// Ended reports whether the container will never run again.
-func (s State) Ended() bool { return s >= StateSucceeded }
+// ended reports whether the container will never run again.
+func (s State) ended() bool { return s >= StateSucceeded }
 
 func enumName[T ~uint8](value T, names ...string) string {
 	if value == 0 || int(value) > len(names) {
@@ -148,7 +148,7 @@ func (c Container) StateReason() string {
 	switch status := c.Status; {
 	case c.State == StateReady || c.pod == nil:
 		return ""
-	case c.State.Ended():
+	case c.State.ended():
 		if exit := restart.LastExit(status); exit != nil {
 			return cmp.Or(exit.Reason, "it exited")
 		}
@@ -182,7 +182,7 @@ func (c Container) String() string {
 		kind += ", " + injector.Name
 	}
 	verb := "is"
-	if c.State.Ended() {
+	if c.State.ended() {
 		verb = "has"
 	}
 	s := fmt.Sprintf("%s (%s) %s %s", c.Name, kind, verb, c.State)

@@ -79,6 +79,15 @@ func ExampleMain_WithInjectors() {
 	// Output: acme-agent (regular sidecar, Acme) is ready
 }
 
+func ExampleNotInjected() {
+	for c := range sidecar.Classify(finishedBuild(), sidecar.NotInjected()).Sidecars() {
+		fmt.Println(c.Name)
+	}
+	// Output:
+	// logs
+	// istio-proxy
+}
+
 func ExampleMain_Succeeded() {
 	pod := tp.New(corev1.RestartPolicyNever, tp.Exited("work", 0), tp.Exited("proxy", 143))
 	pod.Status.Phase = corev1.PodFailed

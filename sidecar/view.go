@@ -95,7 +95,7 @@ func (v *View) classify(pod *corev1.Pod, main *Main) error {
 
 		if e.role == RoleMain {
 			found++
-			v.done = v.done && e.state.Ended()
+			v.done = v.done && e.state.ended()
 		}
 		v.ready = v.ready && !unready.has(e)
 	}
