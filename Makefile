@@ -1,5 +1,6 @@
 # make test       vet, lint, unit tests and tests on a real API server; needs only Go and make
 # make test-node  tests on a real kubelet; see docs/testing.md
+# make soak       the example operator on a real kubelet for SOAK=10m, while things go wrong
 # make bench      the tables that docs/figures.md quotes
 
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/evenkeel
@@ -29,8 +30,9 @@ lint: $(LINT)
 test-unit:
 	go test -race ./...
 
+# Some of these tests build other modules, whose changes go test's cache would not notice.
 test-server: servers
-	cd test && go test -timeout 30m ./...
+	cd test && go test -count 1 -timeout 30m ./...
 
 bench: servers
 	cd test && go test -p 1 -timeout 2h -run '^$$' -bench . -benchmem ./...

@@ -75,6 +75,7 @@ run_apiserver() {
     --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
     --service-account-issuer=https://127.0.0.1:6443 --token-auth-file=tokens.csv \
     --authorization-mode=RBAC --allow-privileged --kubelet-preferred-address-types=InternalIP \
+    --audit-policy-file="${self%/*}/audit.yaml" --audit-log-path=audit.log \
     --feature-gates=ContainerRestartRules=true --shutdown-watch-termination-grace-period=1s &
   echo $! >apiserver.pid
   wait $!
