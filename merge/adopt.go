@@ -24,7 +24,7 @@ func (w *walk) adopt(m *Merger, s *subject, t *shape.Type, o *tree.Node) *tree.N
 			}
 			continue
 		}
-		last := w.readJSON([]byte(text), func(n *tree.Node) { w.intent(t, n) })
+		last := w.readJSON(text, func(n *tree.Node) { w.intent(t, n) })
 		if last != nil && agree(w.Get(last, "kind").Text(), s.kind) && agree(w.At(last, "metadata", "name").Text(), s.name) &&
 			agree(w.At(last, "metadata", "namespace").Text(), s.namespace) {
 			return last
@@ -149,7 +149,7 @@ func (w *walk) managedItems(t *shape.Type, f fieldSets) (identity, map[uint64]fi
 	for i, list := range slices.Concat(f.ours, f.others) {
 		for _, set := range w.Kids(list) {
 			form, text, _ := strings.Cut(set.Key, ":") // k:{"name":"a"}, or v:"a" in a set
-			keys := w.Get(w.readJSON([]byte(`{"":`+text+`}`), w.literal), "")
+			keys := w.Get(w.readJSON(`{"":`+text+`}`, w.literal), "")
 			if keys == nil {
 				continue
 			}

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
 )
@@ -130,13 +128,15 @@ func isPlain(s string) bool {
 
 // readJSON returns the tree of a JSON object after prepare has gone over it, or nil if either fails. A fault in stored
 // text is no fault of the merge.
-func (w *walk) readJSON(data []byte, prepare func(*tree.Node)) *tree.Node {
-	var content map[string]any
-	if w.Err != nil || utiljson.Unmarshal(data, &content) != nil || content == nil {
+func (w *walk) readJSON(text string, prepare func(*tree.Node)) *tree.Node {
+	if w.Err != nil {
 		return nil
 	}
-	n := w.Read("record", content)
-	if prepare(n); w.Err != nil {
+	n := w.Parse("record", text)
+	if w.Err == nil && n.Kind == tree.Map {
+		prepare(n)
+	}
+	if w.Err != nil || n.Kind != tree.Map {
 		w.Err = nil
 		return nil
 	}
@@ -144,7 +144,7 @@ func (w *walk) readJSON(data []byte, prepare func(*tree.Node)) *tree.Node {
 }
 
 // decodeBody returns the tree of a record's body, or nil if that is damaged, and the paths that it omits.
-func (w *walk) decodeBody(body []byte) (root *tree.Node, omitted []string) {
+func (w *walk) decodeBody(body string) (root *tree.Node, omitted []string) {
 	var resolve func(n *tree.Node)
 	resolve = func(n *tree.Node) {
 		for _, kid := range w.Kids(n) {
@@ -160,7 +160,7 @@ func (w *walk) decodeBody(body []byte) (root *tree.Node, omitted []string) {
 		case token == "":
 			n.Kind = tree.Wildcard
 		default:
-			sum, err := base64.RawURLEncoding.DecodeString(token)
+			sum, err := base64.RawURLEncoding.AppendDecode(w.digits[:0], []byte(token))
 			if err != nil || len(sum) != 4 {
 				w.Fail(n, "not a checksum")
 				return

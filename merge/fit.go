@@ -109,6 +109,25 @@ func (f *fit) join(a, b int) {
 	}
 }
 
+// pairTwins pairs the items that say the same and stand in the same place, where both sides have as many. Nothing
+// could fit them better, so they leave the group.
+func (f *fit) pairTwins() {
+	if len(f.ours) != len(f.theirs) {
+		return
+	}
+	left := 0
+	for a := range f.ours {
+		if slices.Equal(f.ours[a].hashes, f.theirs[a].hashes) {
+			f.join(a, a)
+		}
+		if f.isFree(a) {
+			f.ours[left], f.theirs[left], f.g.ours[left], f.g.theirs[left] = f.ours[a], f.theirs[a], f.g.ours[a], f.g.theirs[a]
+			left++
+		}
+	}
+	f.ours, f.theirs, f.g = f.ours[:left], f.theirs[:left], group{f.g.ours[:left], f.g.theirs[:left]}
+}
+
 // pairHeld pairs each of ours with an item that holds all of it, and as little else as can be found.
 func (f *fit) pairHeld(steady bool) {
 	if (steady || len(f.ours) == len(f.theirs)) && f.pairSubsequence() {

@@ -97,7 +97,7 @@ func (j *job) readRecord() (err error) {
 		j.old = record{state: RecordFound}
 	} else if j.old, err = j.openRecord(&j.subject, j.stored); err != nil {
 		return err
-	} else if j.old.state != RecordFound || string(j.old.body) != string(j.buf) {
+	} else if j.old.state != RecordFound || j.old.body != string(j.buf) {
 		j.decode(&j.old)
 		j.root.l, j.outdated = j.old.last, true
 	}

@@ -127,13 +127,34 @@ func (w *walk) pairFirmly(id *identity, p *pairing, steady, strangers bool) {
 			join(g.ours[0], g.theirs[0])
 			return
 		}
+		if g = w.pairEqual(id.list, p, g); len(g.ours) == 0 {
+			return
+		}
 		f := w.newFit(id, p, g)
+		f.pairTwins()
 		f.pairHeld(steady)
 		if keysSuffice {
 			f.pairAlike(false)
 			f.pairInOrder()
 		}
 	})
+}
+
+// pairEqual does the work of [fit.pairTwins] for items that are spelled alike, which spares most lists the cost of a
+// fit. It returns the rest.
+func (w *walk) pairEqual(list *shape.Type, p *pairing, g group) group {
+	if len(g.ours) != len(g.theirs) {
+		return g
+	}
+	rest := group{g.ours[:0], g.theirs[:0]}
+	for a, i := range g.ours {
+		if j := g.theirs[a]; w.equal(list.Item(), p.ours[i], p.theirs[j]) {
+			p.join(i, j)
+		} else {
+			rest.ours, rest.theirs = append(rest.ours, i), append(rest.theirs, j)
+		}
+	}
+	return rest
 }
 
 // pairLoosely pairs items whose keys differ or prove nothing: by their unique field and, if alike is set, by likeness.

@@ -19,7 +19,8 @@ const (
 	recordVersion = 1
 	recordStart   = recordPrefix + `1,"of":"`
 	subjectSize   = 2 * checksumSize
-	bodyStart     = `","set":`
+	setField      = `,"set":`
+	bodyStart     = `"` + setField
 
 	zipAbove    = 64 << 10 // a larger body is compressed
 	largestBody = 16 << 20
@@ -94,7 +95,7 @@ func (w *walk) isSubject(s *subject, of string) bool {
 // record is a record that has been read.
 type record struct {
 	state    RecordState
-	body     []byte
+	body     string
 	last     *tree.Node
 	omitted  []string
 	rewrites []string
@@ -120,8 +121,15 @@ func (w *walk) openRecord(s *subject, text string) (record, error) {
 	if version, _ := strconv.Atoi(digits); ok && version > recordVersion {
 		return record{}, fmt.Errorf("the record has version %d, and this release reads up to %d", version, recordVersion)
 	}
+	// The body comes last, and is parsed only if it is needed.
+	head, body, plain := strings.Cut(text, setField)
+	if plain {
+		head += "}"
+		body, plain = strings.CutSuffix(body, "}")
+		ok = ok && plain
+	}
 	var e envelope
-	if !ok || json.Unmarshal([]byte(text), &e) != nil || e.Version != recordVersion {
+	if !ok || json.Unmarshal([]byte(head), &e) != nil || e.Version != recordVersion {
 		return record{state: RecordDamaged}, nil //nolint:nilerr // damage is a state, not an error
 	}
 	if !w.isSubject(s, e.Of) {
@@ -129,10 +137,12 @@ func (w *walk) openRecord(s *subject, text string) (record, error) {
 	}
 	if e.Zip != nil {
 		// What is cut short here is no JSON, and counts as damage.
-		e.Set, _ = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(e.Zip)), largestBody))
+		var unzipped strings.Builder
+		_, _ = io.CopyN(&unzipped, flate.NewReader(bytes.NewReader(e.Zip)), largestBody)
+		body = unzipped.String()
 	}
 	slices.Sort(e.Rewrites)
-	return record{state: RecordFound, body: e.Set, rewrites: slices.DeleteFunc(e.Rewrites, func(s string) bool { return s == "" })}, nil
+	return record{state: RecordFound, body: body, rewrites: slices.DeleteFunc(e.Rewrites, func(s string) bool { return s == "" })}, nil
 }
 
 // decode reads the body of a record that was found.

@@ -3,10 +3,7 @@ package merge
 import (
 	"hash/crc32"
 	"slices"
-	"strings"
 	"unsafe"
-
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
@@ -38,23 +35,6 @@ func (w *walk) equal(t *shape.Type, ours, theirs *tree.Node) bool {
 		b, ok2 := theirs.Integer()
 		return ok && ok2 && a == b
 	}
-}
-
-// quantity parses n as the server would store it.
-func quantity(t *shape.Type, n *tree.Node) (resource.Quantity, bool) {
-	if n.Kind == tree.Int {
-		return *resource.NewQuantity(n.Num, resource.DecimalSI), true
-	}
-	// Arithmetic on 1e999999999 would not end.
-	text := strings.TrimSpace(n.Text())
-	if e := strings.IndexAny(text, "eE"); len(text) > 64 || e >= 0 && len(text)-e > 5 {
-		return resource.Quantity{}, false
-	}
-	q, err := resource.ParseQuantity(text)
-	if t.Has(shape.Rounded) {
-		q.RoundUp(resource.Milli)
-	}
-	return q, err == nil
 }
 
 // isZero reports whether a scalar is what a Go struct holds for an unset field.

@@ -72,7 +72,7 @@ func (s site) tasks(of subject, f form) (same, changed task) {
 	return same, changed
 }
 
-// race gives each contender turns of 3 ms, so that a busy machine slows all alike. It reports the first one's median
+// race gives each contender turns of 20 ms, so that a busy machine slows all alike. It reports the first one's median
 // time as ns/op, the others' under their names, and how many times as fast the first is as the best three-way peer.
 func race(b *testing.B, t task, ours contender, peers ...contender) {
 	contenders := append([]contender{ours}, peers...)
@@ -85,8 +85,10 @@ func race(b *testing.B, t task, ours contender, peers ...contender) {
 	}
 	for b.Loop() {
 		for i := range work {
+			goruntime.GC() // each pays for its own garbage
+			work[i]()
 			start, runs := time.Now(), 0
-			for ; time.Since(start) < 3*time.Millisecond; runs++ {
+			for ; time.Since(start) < 20*time.Millisecond; runs++ {
 				work[i]()
 			}
 			times[i] = append(times[i], float64(time.Since(start))/float64(runs))

@@ -87,16 +87,25 @@ type Loader struct {
 
 	mu    sync.Mutex // guards types
 	types map[string]*Type
+
+	finished sync.Map // what Named has returned, which every merge of a custom resource asks for again
 }
 
 // Named returns a type of the table, or nil.
 func (l *Loader) Named(name string) *Type {
+	if t, ok := l.finished.Load(name); ok {
+		return t.(*Type)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.types == nil {
 		l.types = map[string]*Type{}
 	}
-	return l.named(name)
+	t := l.named(name)
+	if t != nil {
+		l.finished.Store(name, t)
+	}
+	return t
 }
 
 func (l *Loader) named(name string) *Type {

@@ -44,6 +44,8 @@ type Arena struct {
 	lists  Slab[*Node]
 	values Slab[reflect.Value]
 	count  int
+
+	irregular bool // copyContent has given up once, and is not tried again
 }
 
 // Reset ends the life of all nodes.
@@ -51,7 +53,7 @@ func (a *Arena) Reset() {
 	a.nodes.Reset()
 	a.lists.Reset()
 	a.values.Reset()
-	a.Err, a.count = nil, 0
+	a.Err, a.count, a.irregular = nil, 0, false
 }
 
 // Fail records an error at n, unless there is one already.

@@ -42,8 +42,10 @@ func (n *Node) setBool(b bool) {
 	}
 }
 
+func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
 func (a *Arena) setFloat(n *Node, f float64) {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
+	if !isFinite(f) {
 		a.Fail(n, "%v is not a JSON number", f)
 		return
 	}
@@ -75,17 +77,22 @@ func (a *Arena) open(n *Node) {
 
 // reserve makes room for the children of n, if the limits allow.
 func (a *Arena) reserve(n *Node, size int) bool {
+	if !a.admit(n, size) {
+		return false
+	}
+	n.kids = a.NewList(size)
+	return true
+}
+
+// admit counts more children of n against the limits.
+func (a *Arena) admit(n *Node, size int) bool {
 	if a.count += size; a.count > MaxValues {
 		a.Fail(n, "the objects hold more than %d values", MaxValues)
 	}
 	if n.depth >= MaxDepth {
 		a.Fail(n, "nested deeper than %d levels, or cyclic", MaxDepth)
 	}
-	if a.Err != nil {
-		return false
-	}
-	n.kids = a.NewList(size)
-	return true
+	return a.Err == nil
 }
 
 func (a *Arena) add(parent *Node, key string) *Node {

@@ -14,6 +14,14 @@ func (a *Arena) Export(n *Node) any {
 	if n == nil {
 		return nil
 	}
+	if n.source != nil && !a.irregular {
+		budget := MaxValues - a.count
+		if copied, ok := copyContent(n.source, MaxDepth-int(n.depth), &budget); ok {
+			a.count = MaxValues - budget
+			return copied
+		}
+		a.irregular = true
+	}
 	kids := a.Kids(n)
 	switch n.Kind {
 	case Map:
@@ -39,6 +47,40 @@ func (a *Arena) Export(n *Node) any {
 	default:
 		return nil
 	}
+}
+
+// copyContent copies a part of an object that nothing has read, such as its managedFields, without making nodes.
+// It gives up at a limit, and on any value that a JSON decoder would not have made.
+func copyContent(value any, depth int, budget *int) (_ any, ok bool) {
+	switch v := value.(type) {
+	case nil, string, int64, bool:
+		return value, true
+	case float64:
+		return value, isFinite(v)
+	case map[string]any:
+		if *budget -= len(v); v == nil || depth <= 0 || *budget < 0 {
+			return nil, false
+		}
+		m := make(map[string]any, len(v))
+		for key, entry := range v {
+			if m[key], ok = copyContent(entry, depth-1, budget); !ok {
+				return nil, false
+			}
+		}
+		return m, true
+	case []any:
+		if *budget -= len(v); v == nil || depth <= 0 || *budget < 0 {
+			return nil, false
+		}
+		list := make([]any, len(v))
+		for i, item := range v {
+			if list[i], ok = copyContent(item, depth-1, budget); !ok {
+				return nil, false
+			}
+		}
+		return list, true
+	}
+	return nil, false
 }
 
 // Origin returns the child of old that n, a child of a tree derived from old, was derived from or still is.
