@@ -99,9 +99,13 @@ func (w *walk) descend(p position) *tree.Node {
 
 // mergeMap joins the sorted entries of the three maps.
 func (w *walk) mergeMap(p position) *tree.Node {
-	all, ls, ds := w.Kids(p.o), w.Kids(p.l), w.Kids(p.d)
+	ls, ds := w.Kids(p.l), w.Kids(p.d)
 	// Entries that only observed has are left alone, unless one of these says otherwise.
 	visitAll := p.owned || p.t.Has(shape.OwnsBelow) || p.t.OneOf != nil || p.t.Grants != nil || p.l != p.d
+	if !visitAll && p.o.IsSparse() && len(ds) <= tree.SmallMap {
+		return w.mergeWanted(&p, ds)
+	}
+	all := w.Kids(p.o)
 	var merged []*tree.Node // nil until the first change
 	for os := all; len(os) > 0 || len(ds) > 0; {
 		done := len(all) - len(os)
@@ -133,6 +137,18 @@ func (w *walk) mergeMap(p position) *tree.Node {
 		return p.o
 	}
 	return w.Derive(p.o, merged)
+}
+
+// mergeWanted merges desired's entries into a map without reading its others, which are mostly defaults.
+func (w *walk) mergeWanted(p *position, ds []*tree.Node) *tree.Node {
+	merged := p.o
+	for _, d := range ds {
+		o := w.Entry(p.o, d.Key)
+		if n := w.mergeEntry(p, o, d, d); n != o {
+			merged = w.Put(merged, d.Key, n)
+		}
+	}
+	return merged
 }
 
 // advance returns the entry with this key, or nil, and the entries after it.

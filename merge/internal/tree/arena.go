@@ -91,14 +91,29 @@ func (a *Arena) Get(n *Node, key string) *Node {
 	if !n.Is(Map) {
 		return nil
 	}
+	if entry := a.Entry(n, key); !entry.Is(Null) {
+		return entry
+	}
+	return nil
+}
+
+// Entry returns an entry of the map n, even a null one, or nil. If n [Node.IsSparse], it reads no other.
+func (a *Arena) Entry(n *Node, key string) *Node {
+	if n.IsSparse() {
+		return a.pick(n, key)
+	}
 	kids := a.Kids(n)
 	if len(kids) > 8 {
 		i, _ := search(kids, key)
 		kids = kids[i:min(i+1, len(kids))]
 	}
-	for _, kid := range kids {
-		if kid.Key == key && kid.Kind != Null {
-			return kid
+	return find(kids, key)
+}
+
+func find(entries []*Node, key string) *Node {
+	for _, entry := range entries {
+		if entry.Key == key {
+			return entry
 		}
 	}
 	return nil

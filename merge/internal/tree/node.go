@@ -42,8 +42,8 @@ type Node struct {
 	Parent *Node
 	Type   *shape.Type // set by whoever walks the tree
 
-	kids   []*Node
-	source any // a Map or List that has not been read yet
+	kids   []*Node // while source is set, those that were picked from it
+	source any     // a Map or List that has not been read yet
 
 	Index int32 // within a list
 	depth int16
@@ -59,6 +59,16 @@ func (n *Node) Is(kind Kind) bool { return n != nil && n.Kind == kind }
 
 // IsContainer reports whether n is a map or a list.
 func (n *Node) IsContainer() bool { return n.Kind == Map || n.Kind == List }
+
+// SmallMap is the most entries that a sparse map has.
+const SmallMap = 32
+
+// IsSparse reports whether n is a small unstructured map of which only single entries have been read, if any.
+// Looking a few keys up in one is cheaper than going through it.
+func (n *Node) IsSparse() bool {
+	m, ok := n.source.(map[string]any)
+	return ok && len(m) <= SmallMap
+}
 
 // IsZero reports whether n is null, false, 0 or "".
 func (n *Node) IsZero() bool { return n.Kind <= String && n.Num == 0 && n.Str == "" }

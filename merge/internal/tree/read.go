@@ -58,9 +58,11 @@ func (a *Arena) open(n *Node) {
 	n.source = nil
 	switch source := source.(type) {
 	case map[string]any:
-		if a.reserve(n, len(source)) {
+		if picked := n.kids; picked != nil || a.reserve(n, len(source)) {
 			for key, value := range source {
-				a.set(a.add(n, key), value)
+				if find(picked, key) == nil {
+					a.set(a.add(n, key), value)
+				}
 			}
 			Sort(n.kids)
 		}
@@ -73,6 +75,21 @@ func (a *Arena) open(n *Node) {
 	case *reflect.Value:
 		a.openValue(n, *source)
 	}
+}
+
+// pick reads one entry of a sparse map.
+func (a *Arena) pick(n *Node, key string) *Node {
+	if entry := find(n.kids, key); entry != nil {
+		return entry
+	}
+	source := n.source.(map[string]any)
+	value, ok := source[key]
+	if !ok || n.kids == nil && !a.reserve(n, len(source)) {
+		return nil
+	}
+	entry := a.add(n, key)
+	a.set(entry, value)
+	return entry
 }
 
 // reserve makes room for the children of n, if the limits allow.
