@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -90,7 +91,8 @@ func New(c Client, annotation string, opts Options) (*Applier, error) {
 	if err != nil {
 		return nil, fmt.Errorf("apply: %w", err)
 	}
-	return &Applier{client: c, annotation: annotation, opts: opts, mergers: mergers, memory: &memory{clock: opts.Clock}}, nil
+	notes := &memory{clock: opts.Clock, seed: maphash.MakeSeed()}
+	return &Applier{client: c, annotation: annotation, opts: opts, mergers: mergers, memory: notes}, nil
 }
 
 // DryRun returns an Applier that reports what a would do, and changes nothing. The server still checks each write, so

@@ -101,6 +101,9 @@ func (c *child) run(ctx context.Context, work func(context.Context) error) {
 	if err := work(ctx); err != nil {
 		c.fail(err)
 	}
+	if c.Action == Skipped && (c.desired != nil || c.Reason == ReasonWritesPending) {
+		c.unfinished = true
+	}
 	if current, like, k := c.current, c.like, c.Ref.Kind; current != nil {
 		c.object = func() Object { return convert(current, like, k) }
 	}
@@ -172,6 +175,9 @@ var errUnconfirmed = doubt{errors.New("the object keeps changing")}
 // retry calls step until it has no doubt, and reads the object in between.
 func (c *child) retry(ctx context.Context, step func(context.Context) error) error {
 	for attempt := 1; ; attempt++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		err := step(ctx)
 		d, ok := errors.AsType[doubt](err)
 		if !ok {
@@ -207,6 +213,9 @@ func (c *child) read(ctx context.Context, cause error) error {
 		return fmt.Errorf("reading it: %w", c.scrub(err))
 	default:
 		c.current = object
+		if c.observed == nil {
+			c.remember(func(n *note) { n.hidden = true })
+		}
 	}
 	c.live = true
 	return nil

@@ -1,10 +1,13 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"sync"
 
@@ -37,17 +40,17 @@ func ForConfig(config *rest.Config) (Client, error) {
 
 type configClient struct {
 	dynamicClient
-	server rest.Interface
+	server *rest.RESTClient
 
 	mu        sync.Mutex // guards the maps
 	mappings  map[schema.GroupVersionKind]*meta.RESTMapping
 	documents map[string]document // by pathOf
 }
 
-// document is the OpenAPI document of a group and version. Its address holds a hash of it.
+// document is the OpenAPI document of a group and version.
 type document struct {
-	address string
-	schema  merge.Schema
+	etag   string
+	schema merge.Schema
 }
 
 func pathOf(kind schema.GroupVersionKind) string {
@@ -55,18 +58,6 @@ func pathOf(kind schema.GroupVersionKind) string {
 		return "api/" + kind.Version
 	}
 	return "apis/" + kind.GroupVersion().String()
-}
-
-func fetch(ctx context.Context, request *rest.Request) ([]byte, error) {
-	return request.SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
-}
-
-func (c *configClient) decode(ctx context.Context, path string, into any) error {
-	body, err := fetch(ctx, c.server.Get().AbsPath(path))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(body, into)
 }
 
 func (c *configClient) discover(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
@@ -77,7 +68,10 @@ func (c *configClient) discover(ctx context.Context, kind schema.GroupVersionKin
 		return mapping, nil
 	}
 	var list metav1.APIResourceList
-	err := c.decode(ctx, pathOf(kind), &list)
+	body, err := c.server.Get().AbsPath(pathOf(kind)).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if apierrors.IsForbidden(err) {
@@ -110,31 +104,35 @@ func (c *configClient) Create(ctx context.Context, object *unstructured.Unstruct
 	return stored, err
 }
 
+// Schema asks for the document of the kind's group unless it is unchanged. The REST client does not show an ETag.
 func (c *configClient) Schema(ctx context.Context, kind schema.GroupVersionKind) (merge.Schema, error) {
-	var index struct {
-		Paths map[string]struct{ ServerRelativeURL string }
-	}
-	if err := c.decode(ctx, "/openapi/v3", &index); err != nil {
-		return merge.Schema{}, fmt.Errorf("reading the OpenAPI index: %w", err)
-	}
 	path := pathOf(kind)
-	address := index.Paths[path].ServerRelativeURL
 	c.mu.Lock()
 	known := c.documents[path]
 	c.mu.Unlock()
-	if address == "" || address == known.address {
-		return known.schema, nil
-	}
-	// The address itself is not used, since it lacks the prefix of a proxy's URL.
-	body, err := fetch(ctx, c.server.Get().AbsPath("/openapi/v3", path))
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server.Get().AbsPath("/openapi/v3", path).URL().String(), nil)
 	if err != nil {
-		return merge.Schema{}, fmt.Errorf("reading the OpenAPI document: %w", err)
+		return merge.Schema{}, err
+	}
+	request.Header.Set("Accept", runtime.ContentTypeJSON)
+	request.Header.Set("If-None-Match", known.etag)
+	response, err := cmp.Or(c.server.Client, http.DefaultClient).Do(request)
+	if err != nil {
+		return merge.Schema{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	switch {
+	case err != nil || response.StatusCode == http.StatusNotModified:
+		return known.schema, err
+	case response.StatusCode != http.StatusOK:
+		return merge.Schema{}, apierrors.NewGenericServerResponse(response.StatusCode, "get", schema.GroupResource{Resource: "openapi"}, path, "", 0, false)
 	}
 	s, err := merge.SchemaFromOpenAPI(body)
 	if err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.documents[path] = document{address, s}
+		c.documents[path] = document{response.Header.Get("ETag"), s}
 	}
 	return s, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 	"github.com/evenkeel-k8s/evenkeel/merge"
 )
 
@@ -137,7 +138,8 @@ func isWithin(path, outer string) bool {
 
 func (c *child) awaitDeletion(action Action, reason Reason) {
 	c.set(action, reason)
-	c.RequeueAfter = sooner(c.RequeueAfter, terminatingWait)
+	c.unfinished = true
+	c.RequeueAfter = requeue.Soonest(c.RequeueAfter, terminatingWait)
 }
 
 // settle reports an object that needs no write.

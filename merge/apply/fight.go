@@ -4,8 +4,9 @@ import (
 	"encoding/json"
 	"hash/maphash"
 	"maps"
-	"sync"
 	"time"
+
+	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 )
 
 // Drift is repaired at once, until the same repair has been made freeRepeats times. Then the waits between repairs
@@ -35,10 +36,7 @@ type edits map[uint64]uint64
 // mostEdits bounds what is kept of earlier patches.
 const mostEdits = 256
 
-// seed is random, so that a hash says nothing of a Secret's value.
-var seed = sync.OnceValue(maphash.MakeSeed)
-
-func editsOf(patch []byte) edits {
+func (m *memory) editsOf(patch []byte) edits {
 	var operations []struct {
 		Op, Path string
 		Value    json.RawMessage
@@ -47,7 +45,7 @@ func editsOf(patch []byte) edits {
 	e := edits{}
 	for _, op := range operations {
 		if op.Op != "test" && op.Path != "/metadata/resourceVersion" {
-			e[maphash.String(seed(), op.Path)] = maphash.Bytes(seed(), op.Value)
+			e[maphash.String(m.seed, op.Path)] = maphash.Bytes(m.seed, op.Value)
 		}
 	}
 	return e
@@ -94,17 +92,17 @@ func (f *fight) reason() Reason {
 func (c *child) holdBack(patch []byte) (held bool, err error) {
 	n := c.memory.recall(c.Ref.key())
 	if !c.live {
-		if c.cachedPatch = maphash.Bytes(seed(), patch); c.cachedPatch == n.needless {
+		if c.cachedPatch = maphash.Bytes(c.memory.seed, patch); c.cachedPatch == n.needless {
 			c.settle()
 			return true, nil
 		}
-		if n.hidden && n.needless != 0 {
+		if n.needless != 0 {
 			return false, errUnconfirmed
 		}
 	}
 	f := &n.fight
 	wait := f.wait(c.opts.Clock.Now())
-	if wait == 0 || !f.repeatsAll(editsOf(patch)) {
+	if wait == 0 || !f.repeatsAll(c.memory.editsOf(patch)) {
 		return false, nil
 	}
 	if version := c.current.GetResourceVersion(); version == "" || version != f.version {
@@ -117,13 +115,13 @@ func (c *child) holdBack(patch []byte) (held bool, err error) {
 	if c.set(Skipped, f.reason()); !f.futile {
 		c.Rivals = append([]string(nil), f.rivals...)
 	}
-	c.RequeueAfter = sooner(c.RequeueAfter, wait)
+	c.RequeueAfter = requeue.Soonest(c.RequeueAfter, wait)
 	return true, nil
 }
 
 // noteWrite follows a patch to before that the server accepted, or a recreation in its stead.
 func (c *child) noteWrite(before Object, patch []byte) {
-	e, now, contested := editsOf(patch), c.opts.Clock.Now(), false
+	e, now, contested := c.memory.editsOf(patch), c.opts.Clock.Now(), false
 	c.remember(func(n *note) {
 		f := &n.fight
 		if now.Sub(f.last) > calmAfter {
@@ -142,10 +140,10 @@ func (c *child) noteWrite(before Object, patch []byte) {
 
 // noteFutile follows a write after which the object needs this patch at once.
 func (c *child) noteFutile(patch []byte) {
-	e, now := editsOf(patch), c.opts.Clock.Now()
+	e, now := c.memory.editsOf(patch), c.opts.Clock.Now()
 	c.remember(func(n *note) {
 		n.fight.add(e, now)
 		n.fight.futile, n.fight.repeats = true, max(n.fight.repeats, freeRepeats)
-		c.RequeueAfter = sooner(c.RequeueAfter, n.fight.wait(now))
+		c.RequeueAfter = requeue.Soonest(c.RequeueAfter, n.fight.wait(now))
 	})
 }

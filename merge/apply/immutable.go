@@ -29,17 +29,24 @@ func (e *ImmutableError) Error() string {
 
 func (e *ImmutableError) Unwrap() error { return e.Err }
 
-// wording holds the patterns that read the server's refusals, which have no code for immutability.
-var wording = sync.OnceValue(func() (w struct{ immutable, value, exception, item *regexp.Regexp }) {
-	w.immutable = regexp.MustCompile(`(?i)immutable|updates to .* are forbidden|(may not|must not|can ?not) (be )?(chang|modif|updat)`)
-	w.value = regexp.MustCompile(`"(\\.|[^"\\])*"`)
-	w.exception = regexp.MustCompile("['`]([\\w.*\\[\\]]+)['`]")
-	w.item = regexp.MustCompile(`\[[^"\]][^\]]*\]`)
-	return w
-})
+// patterns read the server's refusals, which have no code for immutability.
+var patterns struct {
+	once                              sync.Once
+	immutable, value, exception, item *regexp.Regexp
+}
+
+func compilePatterns() {
+	patterns.once.Do(func() {
+		patterns.immutable = regexp.MustCompile(`(?i)immutable|updates to .* are forbidden|(may not|must not|can ?not) (be )?(chang|modif|updat)`)
+		patterns.value = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+		patterns.exception = regexp.MustCompile("['`]([\\w.*\\[\\]]+)['`]")
+		patterns.item = regexp.MustCompile(`\[[^"\]][^\]]*\]`)
+	})
+}
 
 func isImmutableText(text string) bool {
-	return wording().immutable.MatchString(wording().value.ReplaceAllString(text, ""))
+	compilePatterns()
+	return patterns.immutable.MatchString(patterns.value.ReplaceAllString(text, ""))
 }
 
 // causesOf returns what a refusal says of each field. That of a webhook may be one message, for no field.
@@ -91,10 +98,11 @@ func (c *child) isValidAsNew(ctx context.Context, p plan) bool {
 // refusedPaths returns the changes that a cause is about. Those of StatefulSets and Pods name only spec, and list in
 // their message what may change.
 func refusedPaths(cause metav1.StatusCause, changes []merge.Change) []string {
-	general := func(path string) string { return wording().item.ReplaceAllString(path, "[*]") }
+	compilePatterns()
+	general := func(path string) string { return patterns.item.ReplaceAllString(path, "[*]") }
 	field := strings.TrimSuffix(cause.Field, "<nil>") // a CRD's rule about the whole object
 	firstLine, _, _ := strings.Cut(cause.Message, "\n")
-	exceptions := wording().exception.FindAllStringSubmatch(firstLine, -1)
+	exceptions := patterns.exception.FindAllStringSubmatch(firstLine, -1)
 	var refused []string
 	for _, change := range changes {
 		path := general(change.Path)

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"hash/maphash"
 	"maps"
 	"sync"
 	"time"
@@ -11,12 +12,15 @@ import (
 // noteLife is how long a note is kept without being used. It outlasts the longest backoff.
 const noteLife = 30 * time.Minute
 
-// note is what an Applier remembers of an object between passes. Losing one costs requests, never data.
+// note is what an Applier remembers of an object between passes. A restart loses it.
 type note struct {
-	// The cache lacks the object, or some of its fields, so a read should come before a write.
+	// The cache lacked the object, so a read should come before a create.
 	hidden bool
 	// The hash of a patch that the cache led to, and that the server's copy of that version did not need.
+	// The cache drops fields, then, so a read should come before any other patch.
 	needless uint64
+	// The spec.replicas of an object that was deleted in order to be recreated.
+	replicas *int64
 
 	fight fight
 	used  time.Time
@@ -25,6 +29,7 @@ type note struct {
 // memory holds notes. Only objects that were patched, or that the cache misrepresents, have one.
 type memory struct {
 	clock clock.PassiveClock
+	seed  maphash.Seed // random, so that a hash says nothing of a Secret's value
 
 	mu    sync.Mutex // guards the rest
 	notes map[key]note
@@ -54,7 +59,7 @@ func (m *memory) edit(k key, change func(*note)) {
 		m.notes, m.swept = kept, now
 	}
 	n := m.notes[k]
-	if change(&n); !n.hidden && n.fight.written == nil {
+	if change(&n); !n.hidden && n.needless == 0 && n.replicas == nil && n.fight.written == nil {
 		delete(m.notes, k)
 		return
 	}
@@ -71,7 +76,7 @@ func (c *child) remember(change func(*note)) {
 
 // noteMisleading follows a read that showed no write to be needed. A cache that is merely behind earns no note.
 func (c *child) noteMisleading() {
-	if c.observed == nil || sameVersion(c.observed, c.current) {
-		c.remember(func(n *note) { n.hidden, n.needless = true, c.cachedPatch })
+	if sameVersion(c.observed, c.current) {
+		c.remember(func(n *note) { n.needless = c.cachedPatch })
 	}
 }

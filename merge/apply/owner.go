@@ -15,10 +15,10 @@ import (
 // ParentLabel holds the parent's UID on a child that cannot have an owner reference: one in another namespace, or a
 // cluster-scoped child of a namespaced parent. The garbage collector does not see it, so delete such children from a
 // finalizer, by a Sync with nothing desired.
-const ParentLabel = "evenkeel/parent-uid"
+const ParentLabel = "evenkeel-k8s.github.io/parent-uid"
 
 // parentAnnotation names the parent beside [ParentLabel], as in "example.com/v1 Shop namespace/name".
-const parentAnnotation = "evenkeel/parent"
+const parentAnnotation = "evenkeel-k8s.github.io/parent"
 
 // OwnerError refuses a change to an object that is not the parent's.
 type OwnerError struct {

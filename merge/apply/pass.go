@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 )
 
@@ -98,7 +99,7 @@ func (p *pass) sync(ctx context.Context) (Report, error) {
 	var errs []error
 	for _, c := range append(children, extras...) {
 		report.Results = append(report.Results, c.Result)
-		report.RequeueAfter = sooner(report.RequeueAfter, c.RequeueAfter)
+		report.RequeueAfter = requeue.Soonest(report.RequeueAfter, c.RequeueAfter)
 		if c.Err != nil {
 			errs = append(errs, c.Err)
 		}

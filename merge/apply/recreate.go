@@ -61,14 +61,20 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 	if err != nil {
 		return err
 	}
-	keepReplicas(body, old)
+	var replicas *int64
+	if count, found, _ := unstructured.NestedInt64(old.Object, "spec", "replicas"); found {
+		replicas = &count
+	}
+	keepReplicas(body, replicas)
 	if err := c.validate(ctx, withoutHeldPorts(body, old)); err != nil {
 		return fmt.Errorf("not recreating it, since its replacement is refused: %w", c.scrub(err))
 	}
 	if err := c.takeOver(ctx, p); err != nil {
 		return err
 	}
-	if err := c.delete(ctx, cmp.Or(c.policy.Propagation, metav1.DeletePropagationBackground)); err != nil {
+	c.remember(func(n *note) { n.replicas = replicas }) // a later pass may have to finish this
+	propagation := cmp.Or(c.policy.Propagation, metav1.DeletePropagationBackground)
+	if err := c.delete(ctx, propagation); err != nil {
 		return err
 	}
 	c.noteWrite(old, p.Patch())
@@ -77,7 +83,7 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 	if c.current = nil; !c.dryRun {
 		stored, err = c.post(ctx, body, nil)
 	}
-	lingers := len(old.GetFinalizers()) > 0 || cmp.Or(c.policy.Propagation, metav1.DeletePropagationBackground) != metav1.DeletePropagationBackground
+	lingers := len(old.GetFinalizers()) > 0 || propagation != metav1.DeletePropagationBackground
 	switch {
 	case apierrors.IsAlreadyExists(err) || c.dryRun && lingers:
 		c.awaitDeletion(Deleted, reason)
@@ -86,6 +92,7 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 		return fmt.Errorf("creating its replacement: %w", c.scrub(err))
 	}
 	c.Action = Recreated
+	c.remember(func(n *note) { n.replicas = nil })
 	return c.learn(ctx, stored, fresh)
 }
 
@@ -98,10 +105,9 @@ func (c *child) validate(ctx context.Context, body *unstructured.Unstructured) e
 }
 
 // keepReplicas carries over a count that desired leaves to an autoscaler, and that would otherwise become 1.
-func keepReplicas(body, old *unstructured.Unstructured) {
-	spec, ok := body.Object["spec"].(map[string]any)
-	if replicas, found, _ := unstructured.NestedInt64(old.Object, "spec", "replicas"); found && ok && spec["replicas"] == nil {
-		spec["replicas"] = replicas
+func keepReplicas(body *unstructured.Unstructured, replicas *int64) {
+	if spec, ok := body.Object["spec"].(map[string]any); ok && replicas != nil && spec["replicas"] == nil {
+		spec["replicas"] = *replicas
 	}
 }
 

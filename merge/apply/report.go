@@ -2,7 +2,6 @@ package apply
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -62,10 +61,12 @@ type Result struct {
 	// Rivals names the field managers that keep undoing Changes.
 	Rivals []string
 	// RequeueAfter is when to look again although nothing may have happened. Zero means that there is no need.
+	// An error sets none, since the caller's own rate limiter times the retry.
 	RequeueAfter time.Duration
 	// Err names the object. It can accompany a write that succeeded, if a second one did not.
 	Err error
 
+	unfinished bool
 	// Functions keep a Secret's values out of the reach of whatever prints a Result.
 	object func() Object
 	diff   func() string
@@ -139,6 +140,18 @@ type Report struct {
 	RequeueAfter time.Duration
 }
 
+// Unfinished returns the results of the objects that failed, or that are not yet as desired or gone. With none, the
+// parent has converged. Children that are never to be deleted do not count.
+func (r Report) Unfinished() []Result {
+	var unfinished []Result
+	for _, result := range r.Results {
+		if result.Err != nil || result.unfinished {
+			unfinished = append(unfinished, result)
+		}
+	}
+	return unfinished
+}
+
 // String counts the actions, as in "1 created, 2 unchanged".
 func (r Report) String() string {
 	counts := map[Action]int{}
@@ -160,7 +173,7 @@ func (r Report) String() string {
 // Diff returns the line and the diff of each result that is not Unchanged.
 func (r Report) Diff() string {
 	var text strings.Builder
-	for result := range slices.Values(r.Results) {
+	for _, result := range r.Results {
 		if result.Action != Unchanged {
 			fmt.Fprintln(&text, result)
 			for change := range strings.Lines(result.Diff()) {
@@ -169,12 +182,4 @@ func (r Report) Diff() string {
 		}
 	}
 	return text.String()
-}
-
-// sooner returns the shorter of two waits, of which zero is none.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
 }

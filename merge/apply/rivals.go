@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/evenkeel-k8s/evenkeel/merge"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 )
@@ -15,11 +13,10 @@ import (
 // fieldSet is the content of a managedFields entry.
 type fieldSet map[string]fieldSet
 
-// rivalsIn names the other managers that own, in object, a field that we are to change. Nobody owns a field that was
-// removed, so for one of those it names the manager that wrote last.
+// rivalsIn names the other managers that own, in object, a field that we are to change.
+// Whoever only removes a field leaves no trace there.
 func (c *child) rivalsIn(object Object) []string {
 	var rivals []string
-	var latest *metav1.ManagedFieldsEntry
 	for _, entry := range object.GetManagedFields() {
 		if entry.Manager == c.opts.FieldManager || entry.Subresource == "status" {
 			continue
@@ -34,12 +31,6 @@ func (c *child) rivalsIn(object Object) []string {
 		}) {
 			rivals = append(rivals, entry.Manager)
 		}
-		if latest == nil || !entry.Time.Before(latest.Time) {
-			latest = &entry
-		}
-	}
-	if rivals == nil && latest != nil && slices.ContainsFunc(c.Changes, func(change merge.Change) bool { return change.Old == nil }) {
-		return []string{latest.Manager}
 	}
 	slices.Sort(rivals)
 	return slices.Compact(rivals)

@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,7 +31,7 @@ func (c *child) scrub(err error) error {
 	}
 	for i, cause := range causes {
 		// For a result that it cannot decode, the server quotes the whole object, with values that we never saw.
-		if quoted := wording().value.FindString(cause.Message); cause.Field == "patch" && quoted != "" {
+		if quoted, err := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "Invalid value: ")); cause.Field == "patch" && err == nil {
 			status.Message = strings.ReplaceAll(status.Message, quoted, "(the object)")
 			cause.Message = strings.ReplaceAll(cause.Message, quoted, "(the object)")
 		}

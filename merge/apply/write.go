@@ -38,6 +38,7 @@ func (c *child) create(ctx context.Context, p plan) error {
 	if err != nil {
 		return err
 	}
+	keepReplicas(body, c.memory.recall(c.Ref.key()).replicas)
 	stored, err := c.post(ctx, body, c.dryRunOption())
 	switch {
 	case apierrors.IsAlreadyExists(err):
@@ -48,9 +49,7 @@ func (c *child) create(ctx context.Context, p plan) error {
 		return fmt.Errorf("creating it: %w", c.scrub(err))
 	}
 	c.set(Created, ReasonMissing)
-	if c.live {
-		c.remember(func(n *note) { n.hidden = false })
-	}
+	c.remember(func(n *note) { n.replicas = nil })
 	return c.learn(ctx, stored, p)
 }
 
@@ -102,6 +101,11 @@ func (c *child) update(ctx context.Context, p plan, patch []byte, adopting bool)
 		return err
 	}
 	c.set(outcomeOf(p, adopting))
+	if before.GetDeletionTimestamp() != nil { // without our finalizer it may be gone, and the reply is then no guide
+		c.current = stored
+		c.awaitDeletion(c.Action, ReasonTerminating)
+		return nil
+	}
 	c.noteWrite(before, patch)
 	err = c.learn(ctx, stored, p)
 	idle := !c.dryRun && sameVersion(before, stored)
