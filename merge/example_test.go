@@ -177,29 +177,6 @@ func ExampleLearn() {
 	// true false [~ spec.template.spec.containers[name=app].image: "mirror/web:1" -> "web:1"]
 }
 
-// The definition says that zones is a set, so a zone that someone else added stays.
-func ExampleSchemaFromCRD() {
-	crd := manifest(`{kind: CustomResourceDefinition, spec: {group: example.com, names: {kind: Database}, versions: [{name: v1,
-  schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
-    zones: {type: array, items: {type: string}, x-kubernetes-list-type: set}}}}}}}]}}`)
-	databases, err := merge.SchemaFromCRD(crd)
-	if err != nil {
-		log.Fatal(err)
-	}
-	m, err := merge.New("example.com/applied", merge.Options{Schemas: []merge.Schema{databases}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	observed := manifest(`{apiVersion: example.com/v1, kind: Database, spec: {zones: [theirs, a]}}`)
-	result, err := merge.Plan(m, observed, manifest(`{apiVersion: example.com/v1, kind: Database, spec: {zones: [a, b]}}`))
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(result.Object().Object["spec"])
-	// Output:
-	// map[zones:[theirs a b]]
-}
-
 func ExampleMerger_Redact() {
 	m, err := merge.New("example.com/applied", merge.Options{})
 	if err != nil {
@@ -209,4 +186,22 @@ func ExampleMerger_Redact() {
 	fmt.Println(m.Redact(`webhook denied the request: "tulip" is too short`, sent))
 	// Output:
 	// webhook denied the request: "(hidden)" is too short
+}
+
+// A cache of metadata is enough to tell which objects a controller has applied.
+func ExampleMerger_HasRecord() {
+	m, err := merge.New("example.com/applied", merge.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := merge.Plan(m, nil, web("web:1"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	original := &metav1.PartialObjectMetadata{ObjectMeta: result.Object().ObjectMeta}
+	original.APIVersion, original.Kind = "apps/v1", "Deployment"
+	clone := original.DeepCopy()
+	clone.Name = "web-canary"
+	fmt.Println(m.HasRecord(original), m.HasRecord(clone))
+	// Output: true false
 }

@@ -189,8 +189,8 @@ func checkMerge(t *testing.T, opts *merge.Options, observed, last, desired, want
 	if diff := cmp.Diff(bare(wrap(want)), bare(result.Object())); diff != "" {
 		t.Errorf("Plan (-want +got):\n%s", diff)
 	}
-	if real := !cmp.Equal(observed, want); real != (len(result.Changes()) > 0) {
-		t.Errorf("got changes %v, want some: %v", result.Changes(), real)
+	if differs := !cmp.Equal(observed, want); differs != (len(result.Changes()) > 0) {
+		t.Errorf("got changes %v, want some: %v", result.Changes(), differs)
 	}
 	checkTyped(t, m, live, wrap(desired), result)
 }

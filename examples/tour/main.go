@@ -33,6 +33,7 @@ func tour(ctx context.Context, w io.Writer, kubeconfig string) error {
 		tell        func(context.Context, io.Writer) error
 	}{
 		{"merge", "whether to write, and what", func(ctx context.Context, w io.Writer) error { return mergeStory(ctx, w, kubeconfig) }},
+		{"merge/apply", "keeping a parent's children", applyStory},
 		{"selector", "whose pods a selector finds", selectorStory},
 		{"informer", "caching only your own objects", informerStory},
 		{"sidecar", "when a pod's work is done", sidecarStory},

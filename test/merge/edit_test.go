@@ -167,6 +167,7 @@ func TestCorpus(t *testing.T) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			s, accepted := newSite(t), 0
 			objects := readFolder(folder)
+			var schemas []merge.Schema
 			for _, u := range objects {
 				t.Run(u.GetKind()+"/"+u.GetName(), func(t *testing.T) {
 					kube.Eventually(t, "the kind to be served", func() bool {
@@ -177,6 +178,11 @@ func TestCorpus(t *testing.T) {
 						u = s.place(u)
 					}
 					accepted += s.in(t).checkObject(u, 3)
+					if u.GetKind() == "CustomResourceDefinition" {
+						schemas = append(schemas, must(merge.SchemaFromCRD(u)))
+					} else if diff := s.in(t).plan(newMerger(merge.Options{Schemas: schemas}), u).Diff(); diff != "" {
+						t.Errorf("with the project's schemas:\n%s", diff)
+					}
 					if u.GetKind() == "APIService" { // with no server behind it, it would slow discovery down
 						s.in(t).delete(u)
 					}

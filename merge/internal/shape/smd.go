@@ -41,7 +41,7 @@ func (c *smdConverter) convert(ref smd.TypeRef) *Type {
 	case atom.List != nil && atom.Map == nil && atom.Scalar == nil:
 		t.Kind = List
 		relation := atom.List.ElementRelationship
-		t.relate(relation == smd.Atomic, relation == smd.Associative, atom.List.Keys)
+		t.relate(relation == smd.Atomic, relation == smd.Associative, atom.Keys)
 		t.Elem = c.convert(atom.List.ElementType)
 	case atom.Scalar != nil && atom.Map == nil && atom.List == nil:
 		t.Kind = map[smd.Scalar]Kind{smd.String: String, smd.Numeric: Number, smd.Boolean: Bool}[*atom.Scalar]
