@@ -31,9 +31,10 @@ type child struct {
 	observed Object // from the cache; may be nil
 	current  Object // the latest known state; nil if there is none
 
-	partial bool // observed has only metadata, or is of another version
-	live    bool // current came from the server
-	asked   bool // a request was made
+	partial  bool // observed has only metadata, or is of another version
+	live     bool // current came from the server
+	asked    bool // a request was made
+	outdated bool // it waits for someone to delete it
 
 	cachedPatch uint64 // the hash of the patch that observed led to
 	refused     refusal
@@ -82,7 +83,7 @@ func (c *child) observeNamed(observed Object) {
 	if isPartial(observed) && err != nil {
 		ref.Kind, err = c.Ref.Kind, nil
 	}
-	namespace := c.desired.GetNamespace()
+	namespace := c.Ref.Namespace
 	switch {
 	case err != nil:
 		c.fail(fmt.Errorf("observed: %w", err))
@@ -101,7 +102,7 @@ func (c *child) run(ctx context.Context, work func(context.Context) error) {
 	if err := work(ctx); err != nil {
 		c.fail(err)
 	}
-	if c.Action == Skipped && (c.desired != nil || c.Reason == ReasonWritesPending) {
+	if c.outdated || c.Action == Skipped && (c.desired != nil || c.Reason == ReasonWritesPending) {
 		c.unfinished = true
 	}
 	if current, like, k := c.current, c.like, c.Ref.Kind; current != nil {
@@ -128,7 +129,8 @@ func (c *child) set(action Action, reason Reason) { c.Action, c.Reason = action,
 
 // isPending reports whether the object is not yet what the other children may count on.
 func (c *child) isPending() bool {
-	return c.Err != nil || c.desired != nil && !c.parentDeleting && (c.Reason == ReasonTerminating || c.Action == Deleted)
+	held := c.Action == Skipped && (c.Reason == ReasonContested || c.Reason == ReasonRewritten && c.policy.Strategy != Recreate)
+	return c.Err != nil || c.desired != nil && !c.parentDeleting && (held || c.Reason == ReasonTerminating || c.Action == Deleted)
 }
 
 // locate settles the object's namespace. An observed object shows the scope without a request.

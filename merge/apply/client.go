@@ -54,6 +54,12 @@ type key struct {
 
 func (r Ref) key() key { return key{r.Kind.GroupKind(), r.Namespace, r.Name} }
 
+// defines reports whether r is a definition in a kind's group.
+func (r Ref) defines(kind schema.GroupVersionKind) bool {
+	_, group, _ := strings.Cut(r.Name, ".")
+	return r.Kind == crdKind && group == kind.Group
+}
+
 // stub returns an object that holds nothing but its name.
 func (r Ref) stub() *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
@@ -63,7 +69,12 @@ func (r Ref) stub() *unstructured.Unstructured {
 	return u
 }
 
-var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+// The kinds that get special treatment.
+var (
+	crdKind       = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	namespaceKind = schema.GroupKind{Kind: "Namespace"}
+	serviceKind   = schema.GroupKind{Kind: "Service"}
+)
 
 // schemaFromDefinition is [Client.Schema] for clients that cannot reach the OpenAPI documents.
 func schemaFromDefinition(ctx context.Context, c Client, kind schema.GroupVersionKind) (merge.Schema, error) {

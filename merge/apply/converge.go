@@ -50,7 +50,7 @@ func (c *child) step(ctx context.Context) error {
 	}
 	c.describe(p)
 	switch {
-	case c.current.GetDeletionTimestamp() != nil && !touches(p, "metadata.finalizers"):
+	case c.current.GetDeletionTimestamp() != nil && !slices.ContainsFunc(p.Changes(), removesFinalizer):
 		c.awaitDeletion(Skipped, ReasonTerminating)
 	case !p.Changed():
 		c.settle()
@@ -126,8 +126,8 @@ func (c *child) describe(p plan) {
 	}
 }
 
-func touches(p plan, path string) bool {
-	return slices.ContainsFunc(p.Changes(), func(change merge.Change) bool { return isWithin(change.Path, path) })
+func removesFinalizer(change merge.Change) bool {
+	return change.New == nil && isWithin(change.Path, "metadata.finalizers")
 }
 
 // isWithin reports whether path is outer, or leads through it.
@@ -177,39 +177,20 @@ func (c *child) change(ctx context.Context, p plan, adopting bool) error {
 	if held, err := c.holdBack(patch); held || err != nil {
 		return err
 	}
-	if c.refused.isOf(patch) {
-		return c.afterRefusal(ctx, p)
+	terminating := c.current.GetDeletionTimestamp() != nil
+	if strategy := c.policy.Strategy; (strategy == OnDelete || strategy == Recreate) && !terminating && slices.ContainsFunc(p.Changes(), isSubstantial) && !c.refused.isOf(patch) {
+		return c.withoutPatch(ctx, p)
 	}
-	strategy := c.policy.Strategy
-	switch {
-	case strategy == InPlace || strategy == RecreateIfImmutable || isBookkeeping(p) || c.current.GetDeletionTimestamp() != nil:
+	refused := c.unspokenRefusal(p)
+	if c.refused.isOf(patch) { // and yet the object is as the patch assumed
+		refused = c.refused.err
+	}
+	if refused == nil {
 		return c.update(ctx, p, patch, adopting)
-	case strategy == Recreate:
-		return c.recreate(ctx, p, ReasonDiffers)
 	}
-	if err := c.takeOver(ctx, p); err != nil {
-		return err
-	}
-	c.set(Skipped, ReasonOnDelete)
-	return nil
-}
-
-// isBookkeeping reports whether a plan changes no more than our record and the object's owner.
-func isBookkeeping(p plan) bool {
-	return !slices.ContainsFunc(p.Changes(), func(change merge.Change) bool {
-		if entries, ok := change.New.(map[string]any); ok && change.Old == nil && len(entries) == 1 {
-			return entries[ParentLabel] == nil && entries[parentAnnotation] == nil
-		}
-		return !isWithin(change.Path, "metadata.ownerReferences") && !strings.HasPrefix(change.Path, `metadata.labels["`+ParentLabel) &&
-			!strings.HasPrefix(change.Path, `metadata.annotations["`+parentAnnotation)
-	})
-}
-
-// afterRefusal deals with a patch that the server refused although the object is as the patch assumed.
-func (c *child) afterRefusal(ctx context.Context, p plan) error {
-	err := c.explain(ctx, p, c.refused.err)
-	if _, ok := errors.AsType[*ImmutableError](err); ok && c.policy.Strategy == RecreateIfImmutable {
+	err := c.explain(p, refused)
+	if _, ok := errors.AsType[*ImmutableError](err); ok && c.policy.Strategy == RecreateIfImmutable && !terminating {
 		return c.recreate(ctx, p, ReasonImmutable)
 	}
-	return err
+	return c.confirmed(err)
 }

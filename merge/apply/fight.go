@@ -102,6 +102,9 @@ func (c *child) holdBack(patch []byte) (held bool, err error) {
 	}
 	f := &n.fight
 	wait := f.wait(c.opts.Clock.Now())
+	if f.futile && c.policy.Strategy == Recreate { // another object would fare no better
+		wait = longestWait
+	}
 	if wait == 0 || !f.repeatsAll(c.memory.editsOf(patch)) {
 		return false, nil
 	}

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -11,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-k8s/evenkeel/merge"
 )
@@ -37,42 +37,37 @@ var patterns struct {
 
 func compilePatterns() {
 	patterns.once.Do(func() {
-		patterns.immutable = regexp.MustCompile(`(?i)immutable|updates to .* are forbidden|(may not|must not|can ?not) (be )?(chang|modif|updat)`)
+		patterns.immutable = regexp.MustCompile(`(?i)immutable|self ?== ?oldSelf|oldSelf ?== ?self|updates to .* are forbidden|(may not|must not|can ?not) (be )?(chang|modif|updat)`)
 		patterns.value = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 		patterns.exception = regexp.MustCompile("['`]([\\w.*\\[\\]]+)['`]")
 		patterns.item = regexp.MustCompile(`\[[^"\]][^\]]*\]`)
 	})
 }
 
-func isImmutableText(text string) bool {
-	compilePatterns()
-	return patterns.immutable.MatchString(patterns.value.ReplaceAllString(text, ""))
-}
-
-// causesOf returns what a refusal says of each field. That of a webhook may be one message, for no field.
-func causesOf(err error) []metav1.StatusCause {
+// immutableCauses returns what a refusal says of immutable fields. It takes nothing less than the words, since an
+// object may be deleted on the strength of them.
+func immutableCauses(err error) []metav1.StatusCause {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	switch {
-	case !ok || status.ErrStatus.Code >= 500:
+	if !ok || status.ErrStatus.Code >= 500 {
 		return nil
-	case status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0:
-		return []metav1.StatusCause{{Message: status.ErrStatus.Message}}
-	default:
-		return status.ErrStatus.Details.Causes
 	}
-}
-
-func saysImmutable(err error) bool {
-	return slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return isImmutableText(cause.Message) })
+	compilePatterns()
+	withoutValues := func(text string) string { return patterns.value.ReplaceAllString(text, "") }
+	if details := status.ErrStatus.Details; details != nil && len(details.Causes) > 0 {
+		return slices.DeleteFunc(slices.Clone(details.Causes), func(cause metav1.StatusCause) bool {
+			return cause.Field == "" || !patterns.immutable.MatchString(withoutValues(cause.Message))
+		})
+	}
+	// A webhook may give one message, for no field. That something "cannot be modified" may then be a mere freeze.
+	if strings.Contains(strings.ToLower(withoutValues(status.ErrStatus.Message)), "immutable") {
+		return []metav1.StatusCause{{}}
+	}
+	return nil
 }
 
 // explain returns the error for the server's refusal of p.
-func (c *child) explain(ctx context.Context, p plan, refused error) error {
-	causes := slices.DeleteFunc(slices.Clone(causesOf(refused)), func(cause metav1.StatusCause) bool { return !isImmutableText(cause.Message) })
-	if len(causes) == 0 && apierrors.IsInvalid(refused) && !apierrors.IsUnexpectedServerError(refused) && c.isValidAsNew(ctx, p) {
-		// A CRD's rule can say anything, but what is valid only as a new object has broken a rule about change.
-		causes = slices.DeleteFunc(slices.Clone(causesOf(refused)), func(cause metav1.StatusCause) bool { return cause.Type == "" })
-	}
+func (c *child) explain(p plan, refused error) error {
+	causes := immutableCauses(refused)
 	if len(causes) == 0 {
 		return fmt.Errorf("patching it: %w", c.scrub(refused))
 	}
@@ -84,35 +79,37 @@ func (c *child) explain(ctx context.Context, p plan, refused error) error {
 	return &ImmutableError{slices.Compact(fields), c.scrub(refused)}
 }
 
-func (c *child) isValidAsNew(ctx context.Context, p plan) bool {
-	body, err := c.body(p.Object().DeepCopyObject())
-	if err != nil {
-		return false
+// unspokenRefusal returns an error for the one immutable change that the server ignores in silence: a headless
+// Service stays so when its clusterIP is removed.
+func (c *child) unspokenRefusal(p plan) error {
+	has := func(path string, from, to any) bool {
+		return slices.ContainsFunc(p.Changes(), func(change merge.Change) bool {
+			return change.Path == path && (from == nil || change.Old == from) && change.New == to
+		})
 	}
-	body.SetResourceVersion("")
-	body.SetUID("")
-	body.SetManagedFields(nil)
-	return c.validate(ctx, body) == nil
+	if c.Ref.Kind.GroupKind() != serviceKind || !has("spec.clusterIP", "None", nil) || has("spec.type", nil, "ExternalName") {
+		return nil
+	}
+	return apierrors.NewInvalid(serviceKind, c.Ref.Name, field.ErrorList{field.Forbidden(field.NewPath("spec", "clusterIP"), "None is immutable")})
 }
 
 // refusedPaths returns the changes that a cause is about. Those of StatefulSets and Pods name only spec, and list in
 // their message what may change.
 func refusedPaths(cause metav1.StatusCause, changes []merge.Change) []string {
-	compilePatterns()
 	general := func(path string) string { return patterns.item.ReplaceAllString(path, "[*]") }
-	field := strings.TrimSuffix(cause.Field, "<nil>") // a CRD's rule about the whole object
+	named := strings.TrimSuffix(cause.Field, "<nil>") // a CRD's rule about the whole object
 	firstLine, _, _ := strings.Cut(cause.Message, "\n")
 	exceptions := patterns.exception.FindAllStringSubmatch(firstLine, -1)
 	var refused []string
 	for _, change := range changes {
 		path := general(change.Path)
-		excepted := slices.ContainsFunc(exceptions, func(match []string) bool { return isWithin(path, match[1]) || isWithin(path, field+"."+match[1]) })
-		if (field == "" || isWithin(path, general(field))) && !excepted {
+		excepted := slices.ContainsFunc(exceptions, func(match []string) bool { return isWithin(path, match[1]) || isWithin(path, named+"."+match[1]) })
+		if (named == "" || isWithin(path, general(named))) && !excepted {
 			refused = append(refused, change.Path)
 		}
 	}
-	if refused == nil && field != "" {
-		return []string{field}
+	if refused == nil && named != "" {
+		return []string{named}
 	}
 	return refused
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 )
 
@@ -20,7 +21,10 @@ type note struct {
 	// The cache drops fields, then, so a read should come before any other patch.
 	needless uint64
 	// The spec.replicas of an object that was deleted in order to be recreated.
-	replicas *int64
+	replicas   *int64
+	replicasOf types.UID // its parent's
+	// The hash of changes that are known to wait for the object's deletion.
+	waiting uint64
 
 	fight fight
 	used  time.Time
@@ -40,10 +44,12 @@ func (m *memory) recall(k key) note {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	n, ok := m.notes[k]
-	if ok {
-		n.used = m.clock.Now()
-		m.notes[k] = n
+	if !ok || m.clock.Since(n.used) > noteLife {
+		delete(m.notes, k)
+		return note{}
 	}
+	n.used = m.clock.Now()
+	m.notes[k] = n
 	return n
 }
 
@@ -59,7 +65,7 @@ func (m *memory) edit(k key, change func(*note)) {
 		m.notes, m.swept = kept, now
 	}
 	n := m.notes[k]
-	if change(&n); !n.hidden && n.needless == 0 && n.replicas == nil && n.fight.written == nil {
+	if change(&n); !n.hidden && n.needless == 0 && n.waiting == 0 && n.replicas == nil && n.fight.written == nil {
 		delete(m.notes, k)
 		return
 	}

@@ -24,14 +24,14 @@ func Items(lists ...runtime.Object) []Object {
 		if kind.IsNil(list) {
 			continue
 		}
-		items, err := meta.ExtractList(list)
-		if err != nil {
-			items = []runtime.Object{list}
-		}
-		for _, item := range items {
+		add := func(item runtime.Object) error {
 			if object, ok := item.(Object); ok {
 				objects = append(objects, object)
 			}
+			return nil
+		}
+		if meta.EachListItem(list, add) != nil {
+			_ = add(list)
 		}
 	}
 	return objects

@@ -10,8 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
@@ -26,8 +29,8 @@ type pass struct {
 	started        time.Time
 
 	kinds map[reflect.Type]schema.GroupVersionKind // of the Go types that the scheme lacks
-	// In a dry run, the namespaces and definitions that would exist by now. It changes only between kinds.
-	pretended []Ref
+	// The namespaces and definitions that have been created, or would have in a dry run. It changes only between kinds.
+	made []Ref
 }
 
 func (a *Applier) newPass(parent Object, observed, desired []Object) (*pass, error) {
@@ -47,6 +50,13 @@ func (a *Applier) newPass(parent Object, observed, desired []Object) (*pass, err
 	}
 	p.parent, p.parentDeleting = &owner{Ref: ref, uid: parent.GetUID()}, parent.GetDeletionTimestamp() != nil
 	return p, nil
+}
+
+func (p *pass) parentUID() types.UID {
+	if p.parent == nil {
+		return ""
+	}
+	return p.parent.uid
 }
 
 func (p *pass) refOf(object Object) (Ref, error) {
@@ -82,17 +92,26 @@ func isComplete(k schema.GroupVersionKind) bool {
 func (p *pass) sync(ctx context.Context) (Report, error) {
 	children, extras := p.pair()
 	for _, batch := range byKind(children) {
+		p.awaitDefinition(ctx, batch[0].Ref.Kind)
 		p.each(batch, func(c *child) { c.run(ctx, c.converge) })
 		for _, c := range batch {
-			if p.dryRun && c.Action == Created && (c.Ref.Kind == crdKind || c.Ref.Kind.GroupKind() == namespaceKind) {
-				p.pretended = append(p.pretended, c.Ref)
+			if c.Action == Created && (c.Ref.Kind == crdKind || c.Ref.Kind.GroupKind() == namespaceKind) {
+				p.made = append(p.made, c.Ref)
 			}
 		}
 	}
 	extras = withoutAliases(extras, children)
 	pending := slices.ContainsFunc(children, (*child).isPending) || slices.ContainsFunc(extras, (*child).isPending)
+	// An outdated object may still use one of another kind. Its own kind is not held up, or a pool could not shrink.
+	var outdated []schema.GroupKind
+	for _, c := range children {
+		if k := c.Ref.Kind.GroupKind(); c.outdated && !slices.Contains(outdated, k) {
+			outdated = append(outdated, k)
+		}
+	}
 	p.each(extras, func(c *child) {
-		c.run(ctx, func(ctx context.Context) error { return c.prune(ctx, pending) })
+		used := slices.ContainsFunc(outdated, func(k schema.GroupKind) bool { return k != c.Ref.Kind.GroupKind() })
+		c.run(ctx, func(ctx context.Context) error { return c.prune(ctx, pending || used) })
 	})
 
 	report := Report{Results: make([]Result, 0, len(children)+len(extras))}
@@ -105,6 +124,18 @@ func (p *pass) sync(ctx context.Context) (Report, error) {
 		}
 	}
 	return report, errors.Join(errs...)
+}
+
+// awaitDefinition gives the server some seconds to serve a kind whose group this pass has defined.
+func (p *pass) awaitDefinition(ctx context.Context, k schema.GroupVersionKind) {
+	if p.dryRun || !slices.ContainsFunc(p.made, func(made Ref) bool { return made.defines(k) }) {
+		return
+	}
+	// If the time runs out, each child reports the cause.
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
+		_, err := p.client.Mapping(ctx, k)
+		return !meta.IsNoMatchError(err), nil
+	})
 }
 
 // pair returns the desired children, each with its observed object, and the parent's other children.

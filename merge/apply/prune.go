@@ -31,6 +31,7 @@ func (c *child) prune(ctx context.Context, pending bool) (err error) {
 		return err
 	}
 	c.merger = c.mergers.base
+	c.remember(func(n *note) { *n = note{} })
 	uid := c.current.GetUID()
 	return c.retry(ctx, func(ctx context.Context) error {
 		switch {
@@ -54,7 +55,6 @@ func (c *child) prune(ctx context.Context, pending bool) (err error) {
 				c.awaitDeletion(Deleted, ReasonNotDesired)
 			}
 			c.current = nil
-			c.remember(func(n *note) { *n = note{} })
 		}
 		return nil
 	})

@@ -4,44 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-k8s/evenkeel/merge"
-	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 )
-
-// takeOver gives the object its owner and a record, if it lacks either, by writing no more of p than its metadata.
-// Only then may it be deleted.
-func (c *child) takeOver(ctx context.Context, p plan) error {
-	if adopting, _ := c.checkOwner(); !adopting && p.Record() == merge.RecordFound {
-		return nil
-	}
-	var rules []merge.Rule
-	for _, change := range p.Changes() {
-		if steps, err := shape.Parse(change.Path); err == nil && steps[0].Field != "metadata" {
-			rules = append(rules, merge.Rule{Path: string(shape.AppendField(nil, steps[0].Field)), Ignore: true})
-		}
-	}
-	m, err := c.merger.With(slices.CompactFunc(rules, func(a, b merge.Rule) bool { return a.Path == b.Path })...)
-	if err != nil {
-		return err
-	}
-	claim, err := merge.Plan[runtime.Object](m, c.current, c.desired)
-	if err != nil || !claim.Changed() {
-		return err
-	}
-	stored, err := c.send(ctx, claim, claim.Patch())
-	if c.refused = (refusal{}); err == nil && !c.dryRun { // the patch of p, if refused, will be again
-		c.current = stored
-	}
-	return err
-}
 
 // recreate replaces the object, which p would have patched.
 func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
@@ -53,11 +23,7 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 		return errUnconfirmed
 	}
 	old := c.current.(*unstructured.Unstructured)
-	fresh, err := merge.Plan[runtime.Object](c.merger, nil, c.desired)
-	if err != nil {
-		return err
-	}
-	body, err := c.body(fresh.Object())
+	fresh, body, err := c.replacement()
 	if err != nil {
 		return err
 	}
@@ -69,10 +35,10 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 	if err := c.validate(ctx, withoutHeldPorts(body, old)); err != nil {
 		return fmt.Errorf("not recreating it, since its replacement is refused: %w", c.scrub(err))
 	}
-	if err := c.takeOver(ctx, p); err != nil {
+	if _, err := c.takeOver(ctx, p); err != nil {
 		return err
 	}
-	c.remember(func(n *note) { n.replicas = replicas }) // a later pass may have to finish this
+	c.remember(func(n *note) { n.replicas, n.replicasOf = replicas, c.parentUID() }) // a later pass may have to finish this
 	propagation := cmp.Or(c.policy.Propagation, metav1.DeletePropagationBackground)
 	if err := c.delete(ctx, propagation); err != nil {
 		return err
@@ -96,6 +62,16 @@ func (c *child) recreate(ctx context.Context, p plan, reason Reason) error {
 	return c.learn(ctx, stored, fresh)
 }
 
+// replacement returns the plan of a create, and what to send for it.
+func (c *child) replacement() (plan, *unstructured.Unstructured, error) {
+	fresh, err := merge.Plan[runtime.Object](c.merger, nil, c.desired)
+	if err != nil {
+		return fresh, nil, err
+	}
+	body, err := c.body(fresh.Object())
+	return fresh, body, err
+}
+
 // validate asks whether the server would create an object, were its name free. That is the last thing it checks.
 func (c *child) validate(ctx context.Context, body *unstructured.Unstructured) error {
 	if _, err := c.post(ctx, body, []string{metav1.DryRunAll}); !apierrors.IsAlreadyExists(err) {
@@ -113,7 +89,7 @@ func keepReplicas(body *unstructured.Unstructured, replicas *int64) {
 
 // withoutHeldPorts returns a Service less the node ports that the old one holds, for which a dry run would refuse it.
 func withoutHeldPorts(body, old *unstructured.Unstructured) *unstructured.Unstructured {
-	if body.GroupVersionKind().GroupKind() != (schema.GroupKind{Kind: "Service"}) {
+	if body.GroupVersionKind().GroupKind() != serviceKind {
 		return body
 	}
 	held := map[int64]bool{}

@@ -15,12 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-k8s/evenkeel/merge"
 )
-
-var namespaceKind = schema.GroupKind{Kind: "Namespace"}
 
 // body returns what to send in order to create an object that nobody else holds.
 func (c *child) body(object runtime.Object) (*unstructured.Unstructured, error) {
@@ -38,12 +35,14 @@ func (c *child) create(ctx context.Context, p plan) error {
 	if err != nil {
 		return err
 	}
-	keepReplicas(body, c.memory.recall(c.Ref.key()).replicas)
+	if n := c.memory.recall(c.Ref.key()); n.replicasOf == c.parentUID() {
+		keepReplicas(body, n.replicas)
+	}
 	stored, err := c.post(ctx, body, c.dryRunOption())
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		return doubt{err}
-	case (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && slices.ContainsFunc(c.pretended, c.needs):
+	case c.dryRun && (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && slices.ContainsFunc(c.made, c.needs):
 		stored = body
 	case err != nil:
 		return fmt.Errorf("creating it: %w", c.scrub(err))
@@ -55,10 +54,7 @@ func (c *child) create(ctx context.Context, p plan) error {
 
 // needs reports whether the object cannot exist without this namespace or definition.
 func (c *child) needs(other Ref) bool {
-	if other.Kind == crdKind {
-		return strings.HasSuffix(other.Name, "."+c.Ref.Kind.Group)
-	}
-	return other.Name == c.Ref.Namespace
+	return other.defines(c.Ref.Kind) || other.Kind.GroupKind() == namespaceKind && other.Name == c.Ref.Namespace
 }
 
 // refusal is a patch that failed, other than by a conflict. If a fresh read leads to the same one, the fault is real.
@@ -85,7 +81,7 @@ func (c *child) send(ctx context.Context, p plan, patch []byte) (*unstructured.U
 		return stored, nil
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return nil, doubt{fmt.Errorf("patching it: %w", c.scrub(err))}
-	case ctx.Err() == nil && (apierrors.IsInvalid(err) || isUnanswered(err) || saysImmutable(err)):
+	case ctx.Err() == nil && (apierrors.IsInvalid(err) || isUnanswered(err) || len(immutableCauses(err)) > 0):
 		// An operation that does not apply is Invalid on a server, and a plain error on a fake.
 		c.refused = refusal{c.current, p, patch, err}
 		return nil, doubt{fmt.Errorf("patching it: %w", c.scrub(err))}
@@ -116,8 +112,11 @@ func (c *child) update(ctx context.Context, p plan, patch []byte, adopting bool)
 		return err
 	}
 	// Operators restart things on Updated, which a write that the server undid does not deserve.
-	if idle || len(c.Changes) > 0 && !slices.ContainsFunc(c.Changes, c.tookEffect) {
-		if c.set(Recorded, ReasonRewritten); idle && sameVersion(stored, c.current) {
+	mayBeUndone := len(c.Rewritten) > 0 || slices.ContainsFunc(c.Changes, func(change merge.Change) bool { return change.New == nil })
+	if idle || len(c.Changes) > 0 && mayBeUndone && c.differOnlyInRecord(before, c.current) {
+		if c.set(Recorded, ReasonRewritten); len(c.Rewritten) == 0 {
+			c.Reason = ReasonRecordOutdated // a default has come back
+		} else if idle && sameVersion(stored, c.current) {
 			c.Action = Unchanged
 		}
 		c.Changes, c.Rivals, c.diff = nil, nil, nil
@@ -125,10 +124,22 @@ func (c *child) update(ctx context.Context, p plan, patch []byte, adopting bool)
 	return err
 }
 
-// tookEffect reports whether the server may have stored something new for a change that was sent.
-func (c *child) tookEffect(change merge.Change) bool {
-	return reflect.DeepEqual(change.Old, change.New) || // both are masked
-		!slices.ContainsFunc(c.Rewritten, func(r merge.Change) bool { return r.Path == change.Path && reflect.DeepEqual(r.Old, change.Old) })
+func (c *child) differOnlyInRecord(before, after Object) bool {
+	substance := func(object Object) map[string]any {
+		u, err := toUnstructured(convert(object, before, c.Ref.Kind).DeepCopyObject(), c.Ref.Kind)
+		if err != nil {
+			return nil
+		}
+		for _, field := range [][]string{{"annotations", c.annotation}, {"resourceVersion"}, {"generation"}, {"managedFields"}} {
+			unstructured.RemoveNestedField(u.Object, append([]string{"metadata"}, field...)...)
+		}
+		if len(u.GetAnnotations()) == 0 {
+			u.SetAnnotations(nil)
+		}
+		return u.Object
+	}
+	old := substance(before)
+	return old != nil && reflect.DeepEqual(old, substance(after))
 }
 
 // learn takes in the server's reply to the write of a plan. Where that differs from desired, writing again would only

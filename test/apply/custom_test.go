@@ -183,3 +183,13 @@ func TestGoTypeThatLacksFields(t *testing.T) {
 	w.wantField(x, "spec", "map[colour:red routes:[map[zone:d] map[weight:3 zone:c] map[name:changed weight:2 zone:b]]]")
 	w.wantQuiet(x)
 }
+
+func TestDefinitionAndItsObjectInOnePass(t *testing.T) {
+	w := newWorld(t, apply.Options{})
+	all := objects{definition(w, sized), widget(w, "x", `{size: 1}`)}
+	for _, applier := range []*apply.Applier{w.applier.DryRun(), w.applier} {
+		if report, err := applier.Sync(t.Context(), w.parent, nil, all); err != nil || report.String() != "2 created" {
+			t.Errorf("got %v, %v", report, err)
+		}
+	}
+}

@@ -27,6 +27,14 @@ func mirror(w *world) {
 	})
 }
 
+// shout puts passwords in capitals.
+func shout(w *world) {
+	mutate(w, "secrets", func(s *corev1.Secret) error {
+		s.Data["password"] = []byte(strings.ToUpper(string(s.Data["password"])))
+		return nil
+	})
+}
+
 func rewritten(report apply.Report) (paths []string) {
 	for _, change := range report.Results[0].Rewritten {
 		paths = append(paths, strings.TrimPrefix(change.Path, "spec.template.spec.containers[name=app]."))
@@ -133,8 +141,9 @@ func TestRivalWriter(t *testing.T) {
 
 			// Once the rival is gone, the field is ours again.
 			interfere()
-			w.clock.Step(w.sync("web Skipped Contested", web).RequeueAfter)
-			w.sync("web Updated Contested", web)
+			w.sync("web Skipped Contested, old Created Missing", web, configMap("old", "1"))
+			w.clock.Step(w.sync("web Skipped Contested, old Skipped WritesPending", web).RequeueAfter)
+			w.sync("web Updated Contested, old Deleted NotDesired", web)
 			w.wantQuiet(web)
 		})
 	}
@@ -156,12 +165,7 @@ func TestWebhookThatCannotBeLearned(t *testing.T) {
 		desired, next apply.Object
 		most          int
 	}{
-		"it rewrites a Secret": {func(w *world) {
-			mutate(w, "secrets", func(s *corev1.Secret) error {
-				s.Data["password"] = []byte(strings.ToUpper(string(s.Data["password"])))
-				return nil
-			})
-		}, secret("x", "hunter2"), secret("x", "hunter3"), 25},
+		"it rewrites a Secret": {shout, secret("x", "hunter2"), secret("x", "hunter3"), 25},
 		"it gives a new value each time": {func(w *world) {
 			mutate(w, "configmaps", func(c *corev1.ConfigMap) error { c.Data["key"] = fmt.Sprint(count.Add(1)); return nil })
 		}, configMap("x", "a"), configMap("x", "b"), 50},
@@ -192,4 +196,25 @@ func TestRivalThatRewritesASecret(t *testing.T) {
 	if writes > 25 || !strings.HasSuffix(last.String(), "(Contested): data.password; undone by rotator") {
 		t.Errorf("%d writes in an hour, then %v", writes, last)
 	}
+}
+
+func TestWriteWithAnyEffectIsAnUpdate(t *testing.T) {
+	w := newWorld(t, apply.Options{})
+	mutate(w, "configmaps", func(c *corev1.ConfigMap) error {
+		if value, ok := c.Data["key"]; ok {
+			c.Data = map[string]string{"renamed": value}
+		}
+		return nil
+	})
+	w.sync("c Created Missing", configMap("c", "1"))
+	w.sync("c Updated Differs", configMap("c", "2"))
+	w.wantQuiet(configMap("c", "2"))
+}
+
+func TestDroppingADefaultIsNoUpdate(t *testing.T) {
+	w := newWorld(t, apply.Options{})
+	web := deployment("web", "web:1")
+	web.Spec.RevisionHistoryLimit = new(int32(10))
+	w.sync("web Created Missing", web)
+	w.sync("web Recorded RecordOutdated", deployment("web", "web:1"))
 }

@@ -49,7 +49,7 @@ func TestOthersObjectsAreLeftAlone(t *testing.T) {
 
 func TestAdoptionIsOnRequest(t *testing.T) {
 	for strategy, want := range map[apply.Strategy]string{
-		apply.InPlace: "c Updated Adopted", apply.OnDelete: "c Skipped OnDelete", apply.Recreate: "c Recreated Differs",
+		apply.InPlace: "c Updated Adopted", apply.OnDelete: "c Updated Adopted", apply.Recreate: "c Recreated Differs",
 	} {
 		w := newWorld(t, apply.Options{})
 		c := configMap("c", "ours")
@@ -61,6 +61,9 @@ func TestAdoptionIsOnRequest(t *testing.T) {
 		w.sync(want, c)
 		w.wantField(c, "data.key", map[bool]string{true: "theirs", false: "ours"}[strategy == apply.OnDelete])
 		w.wantQuiet(c)
+		if report, _ = w.try(c); (report.Unfinished() != nil) != (strategy == apply.OnDelete) {
+			t.Errorf("strategy %d leaves %v unfinished", strategy, report.Unfinished())
+		}
 		w.sync("c Deleted NotDesired")
 	}
 }
@@ -185,6 +188,27 @@ func TestTerminatingChild(t *testing.T) {
 	held.Finalizers = nil
 	w.sync("held Updated Terminating, old Skipped WritesPending", held)
 	w.sync("held Created Missing, old Deleted NotDesired", held)
+}
+
+func TestTerminatingChildGetsNoFinalizerBack(t *testing.T) {
+	w := newWorld(t, apply.Options{Policy: apply.Policy{Strategy: apply.RecreateIfImmutable}})
+	c := configMap("c", "1")
+	c.Finalizers = []string{"example.test/ours"}
+	w.sync("c Created Missing", c)
+	w.edit(c, "someone", `{metadata: {finalizers: [example.test/theirs], $deleteFromPrimitiveList/finalizers: [example.test/ours]}}`)
+	w.check(w.admin.Delete(t.Context(), w.placed(c)))
+	w.sync("c Skipped Terminating", c)
+	w.wantRequests("")
+}
+
+func TestObservedInAnotherNamespaceThanTheParents(t *testing.T) {
+	w := newWorld(t, apply.Options{Policy: apply.Policy{Adopt: true}})
+	far := configMap("c", "theirs")
+	far.Namespace = kube.Namespace(t, apiserver.Config(t))
+	if _, err := w.applier.Apply(t.Context(), w.parent, w.create(far), configMap("c", "ours")); err == nil {
+		t.Error("no error")
+	}
+	w.wantField(far, "data.key", "theirs")
 }
 
 // A CreateOrUpdate user moves over, and back, and no pod is rolled.

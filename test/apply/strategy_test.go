@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/evenkeel-k8s/evenkeel/merge"
 	"github.com/evenkeel-k8s/evenkeel/merge/apply"
 )
 
@@ -45,7 +46,7 @@ func TestImmutableFields(t *testing.T) {
 			[]string{"spec.clusterIPs[0]"}},
 		"a CRD's rule": {func(w *world, v string) apply.Object {
 			if v == "5" {
-				w.define(`{zone: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: pick once}]}, size: {type: string}}`)
+				w.define(`{zone: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}, size: {type: string}}`)
 			}
 			return widget(w, "x", `{zone: z`+v+`, size: s`+v+`}`)
 		}, []string{"spec.zone"}},
@@ -156,4 +157,81 @@ func TestStrategyByObject(t *testing.T) {
 	trimmed := w.cache()
 	trimmed[2].(*corev1.ConfigMap).Data = nil
 	w.over(trimmed, "plain Unchanged UpToDate, lazy Unchanged UpToDate, fresh Unchanged UpToDate", "GET", all("2")...)
+}
+
+func TestOtherRefusalsRecreateNothing(t *testing.T) {
+	w := newWorld(t, apply.Options{Policy: apply.Policy{Strategy: apply.RecreateIfImmutable}})
+	w.define(`{size: {type: integer, x-kubernetes-validations: [{rule: self >= oldSelf, message: shrinking would lose data}]}}`)
+	mutate(w, "configmaps", func(c *corev1.ConfigMap) error {
+		if c.UID != "" {
+			return errors.New("objects cannot be modified during the freeze")
+		}
+		return nil
+	})
+	w.sync("c Created Missing, x Created Missing", configMap("c", "1"), widget(w, "x", `{size: 2}`))
+	report, _ := w.try(configMap("c", "2"), widget(w, "x", `{size: 1}`))
+	w.wantReport(report, "c Failed Error, x Failed Error")
+}
+
+func TestHeadlessServiceCannotBecomeAnother(t *testing.T) {
+	w := newWorld(t, apply.Options{})
+	with := func(spec string) apply.Object {
+		return parse(`{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {ports: [{port: 80}], %s}}`, spec)
+	}
+	w.sync("x Created Missing", with("clusterIP: None"))
+	report, _ := w.try(with("type: ClusterIP"))
+	w.wantReport(report, "x Failed Immutable")
+	w.sync("x Updated Differs", with("type: ExternalName, externalName: example.test"))
+	w.sync("x Updated Differs", with("clusterIP: None"))
+	w.opts.Policy.Strategy = apply.RecreateIfImmutable
+	w.restart()
+	w.sync("x Recreated Immutable", with("type: NodePort"))
+}
+
+func TestOutdatedChildKeepsWhatItUses(t *testing.T) {
+	w := newWorld(t, apply.Options{Kinds: map[schema.GroupKind]apply.Policy{{Group: "apps", Kind: "Deployment"}: {Strategy: apply.OnDelete}}})
+	must(w.try(configMap("v1", "1"), deployment("a", "web:1"), deployment("b", "web:1")))
+	next := objects{configMap("v2", "1"), deployment("a", "web:2")}
+	w.sync("v2 Created Missing, a Skipped OnDelete, v1 Skipped WritesPending, b Deleted NotDesired", next...)
+	w.check(w.admin.Delete(t.Context(), w.placed(next[1])))
+	w.sync("v2 Unchanged UpToDate, a Created Missing, v1 Deleted NotDesired", next...)
+}
+
+// The record cannot say that the image was rewritten, if another tool made the pod or we died before we could learn.
+func TestRewrittenObjectIsNotTakenForOutdated(t *testing.T) {
+	for _, strategy := range []apply.Strategy{apply.Recreate, apply.OnDelete} {
+		w := newWorld(t, apply.Options{Policy: apply.Policy{Strategy: strategy}})
+		mutate(w, "pods", func(p *corev1.Pod) error {
+			if c := &p.Spec.Containers[0]; p.UID == "" {
+				c.Image = "mirror/" + c.Image
+			}
+			return nil
+		})
+		pod := func(name, image string) apply.Object {
+			return w.ownedBy(w.parent, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: template(name, image).Spec})
+		}
+		unlearned := must(merge.Plan(must(merge.New(annotation, merge.Options{})), nil, pod("ours", "web:1"))).Object()
+		w.create(unlearned)
+		w.create(pod("theirs", "web:1"))
+		both := objects{pod("ours", "web:1"), pod("theirs", "web:1")}
+		w.sync("ours Recorded Rewritten, theirs Recorded Rewritten", both...)
+		w.wantQuiet(both...)
+		w.edit(both[0], "someone", `{spec: {containers: [{name: app, image: other}]}}`)
+		w.sync(map[apply.Strategy]string{apply.Recreate: "ours Recreated Differs", apply.OnDelete: "ours Skipped OnDelete"}[strategy]+", theirs Unchanged Rewritten", both...)
+		w.wantQuiet(both...)
+	}
+}
+
+func TestRewrittenSecretIsNotRecreatedAgain(t *testing.T) {
+	w := newWorld(t, apply.Options{Policy: apply.Policy{Strategy: apply.Recreate}})
+	shout(w)
+	s := secret("s", "hunter2")
+	w.sync("s Created Missing", s)
+	uid := w.live(s).GetUID()
+	w.passes(func() {}, s)
+	w.restart()
+	if w.passes(func() {}, s); w.live(s).GetUID() != uid {
+		t.Error("it was recreated")
+	}
+	w.sync("s Recreated Differs", secret("s", "hunter3"))
 }
