@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/evenkeel-k8s/evenkeel/test/internal/kube"
 )
@@ -120,10 +121,11 @@ func (p *Process) AwaitPasses(n int) {
 type Footprint struct {
 	HeapMiB, ResidentMiB float64
 	Goroutines           int
+	Time                 time.Time
 }
 
 func (f Footprint) String() string {
-	return fmt.Sprintf("%.1f MiB of live heap, %.0f MiB resident, %d goroutines", f.HeapMiB, f.ResidentMiB, f.Goroutines)
+	return fmt.Sprintf("%.2f MiB of live heap, %.0f MiB resident, %d goroutines", f.HeapMiB, f.ResidentMiB, f.Goroutines)
 }
 
 // Footprint collects garbage, and measures what is left.
@@ -136,5 +138,6 @@ func (p *Process) Footprint() Footprint {
 		HeapMiB:     p.Metric("go_gc_heap_live_bytes") / (1 << 20),
 		ResidentMiB: p.Metric("process_resident_memory_bytes") / (1 << 20),
 		Goroutines:  int(p.Metric("go_goroutines")),
+		Time:        time.Now(),
 	}
 }

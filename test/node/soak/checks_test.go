@@ -143,6 +143,23 @@ func (s *soak) writesDuring(f func()) []operator.Request {
 	return slices.DeleteFunc(s.Writes(start), func(r operator.Request) bool { return r.Action() == "patch events" })
 }
 
+// checkGrowth fails the test if the operator holds more than it did. client-go's recorder keeps each event for up to 12
+// minutes, in about 1.5 KiB, so the recent ones are allowed for.
+func (s *soak) checkGrowth(before, after operator.Footprint) {
+	events := 0
+	for _, r := range s.Requests(before.Time) {
+		if r.Action() == "create events" && after.Time.Sub(r.Received) < 12*time.Minute {
+			events++
+		}
+	}
+	allowed := 0.3 + float64(events)*1.5/1024
+	s.t.Logf("before: %v", before)
+	s.t.Logf("after:  %v, and %d more recent events", after, events)
+	if after.HeapMiB > before.HeapMiB+allowed || after.Goroutines > before.Goroutines+5 {
+		s.t.Errorf("the operator has grown by more than %.2f MiB or 5 goroutines", allowed)
+	}
+}
+
 // checkRequests goes through all that the operator asked of the server.
 func (s *soak) checkRequests() {
 	requests, writes := s.Requests(time.Time{}), map[string]int{}
@@ -169,9 +186,12 @@ func (s *soak) checkRequests() {
 func (s *soak) checkPace() {
 	s.witness.mu.Lock()
 	defer s.witness.mu.Unlock()
-	made := map[string]int{}
+	made, late := map[string]int{}, map[string]int{}
 	for _, worker := range s.witness.workers {
 		made[worker.spell]++
+		if worker.failed.Sub(worker.born) >= 5*time.Second {
+			late[worker.spell]++
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.spells)) {
 		spell := s.spells[key]
@@ -179,7 +199,7 @@ func (s *soak) checkPace() {
 		// A pool may fill up, replace each pod at once, and from then on each replica once in 10 seconds.
 		limit := 2*spell.replicas + spell.replicas*int(lasted/time.Second)/10
 		if spell.broken { // A burst, and then probes at least 4.5, 13.5, 40.5, 121.5 and 243 seconds apart.
-			limit = min(2*spell.replicas, 10)
+			limit = min(2*spell.replicas, 10) + 5*late[key] // A pod that a busy node is slow to fail has earned 5 more.
 			for gap, left := 4500*time.Millisecond, lasted; left > 0; gap, left = min(3*gap, 243*time.Second), left-gap {
 				limit++
 			}

@@ -65,11 +65,7 @@ func TestSoak(t *testing.T) {
 	s.storm(*length/4, mishaps)
 	after := s.rest()
 
-	t.Logf("before: %v", before)
-	t.Logf("after:  %v", after)
-	if after.HeapMiB > before.HeapMiB*1.1+0.5 || after.Goroutines > before.Goroutines+5 {
-		t.Error("the operator has grown")
-	}
+	s.checkGrowth(before, after)
 	// A new process cannot know that a name is taken until a create is refused.
 	writes := s.writesDuring(func() {
 		s.restart(func() {})

@@ -52,7 +52,8 @@ type worker struct {
 	exit *int32
 	// stopped says that after that the pod ended too, or was deleted by the operator.
 	stopped bool
-	gone    time.Time
+	// born is when the pod was first seen, failed when it was first seen to have failed, and gone when it was deleted.
+	born, failed, gone time.Time
 }
 
 func newWitness(t *testing.T, config *rest.Config, namespace string) *witness {
@@ -128,7 +129,7 @@ func (w *witness) seePod(object any, deleted bool) {
 	w.pods[pod.UID] = pod
 	known := w.workers[pod.UID]
 	if known == nil {
-		known = &worker{pool: pool, name: pod.Name, spell: pod.Labels[spellLabel]}
+		known = &worker{pool: pool, name: pod.Name, spell: pod.Labels[spellLabel], born: time.Now()}
 		w.workers[pod.UID] = known
 		w.checkOvershoot(known)
 	}
@@ -136,6 +137,9 @@ func (w *witness) seePod(object any, deleted bool) {
 		known.exit = mainExit(pod)
 	}
 	known.stopped = known.exit != nil && !w.excused[pod.UID] && !active(pod)
+	if pod.Status.Phase == corev1.PodFailed && known.failed.IsZero() {
+		known.failed = time.Now()
+	}
 	if deleted {
 		known.gone = time.Now()
 		delete(w.pods, pod.UID)

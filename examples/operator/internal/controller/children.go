@@ -31,19 +31,20 @@ func (r *poolReconciler) applyChildren(ctx context.Context, pool *v1.WorkerPool)
 	if err == nil {
 		report, err = r.applier.Sync(ctx, pool, apply.Items(&configMaps, &services), []apply.Object{config, service})
 	}
-
-	status, reason, message := metav1.ConditionTrue, "Applied", ""
 	for _, result := range report.Results {
 		if result.Wrote() {
 			r.recorder.Eventf(pool, result.Object(), corev1.EventTypeNormal, string(result.Action), "Apply", "%s", result)
-		} else if result.Action == apply.Skipped { // Such as while someone keeps undoing our write.
-			status, reason, message = metav1.ConditionFalse, string(result.Reason), result.String()
 		}
 	}
-	if err != nil {
-		status, reason, message = metav1.ConditionFalse, "Failed", err.Error()
-		report.RequeueAfter = backoff.Soonest(report.RequeueAfter, 10*time.Second)
+
+	switch unfinished := report.Unfinished(); {
+	case err != nil: // Returning it would lose the throttle's timer, so the retry is a timer too.
+		setCondition(pool, v1.ConditionApplied, metav1.ConditionFalse, "Failed", err.Error())
+		return backoff.Soonest(report.RequeueAfter, 10*time.Second)
+	case len(unfinished) > 0: // Such as while someone keeps undoing our write.
+		setCondition(pool, v1.ConditionApplied, metav1.ConditionFalse, string(unfinished[0].Reason), unfinished[0].String())
+	default:
+		setCondition(pool, v1.ConditionApplied, metav1.ConditionTrue, "Applied", "")
 	}
-	setCondition(pool, v1.ConditionApplied, status, reason, message)
 	return report.RequeueAfter
 }
