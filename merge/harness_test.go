@@ -3,6 +3,7 @@ package merge_test
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -84,6 +85,14 @@ func recorded(m *merge.Merger, observed, last object) *unstructured.Unstructured
 
 func bare(u *unstructured.Unstructured) object { return annotate(u, annotation, "").Object }
 
+// quickDiff is cmp.Diff, which is too slow for the fuzzer, run only where there is a difference.
+func quickDiff[T any](want, got T) string {
+	if reflect.DeepEqual(want, got) {
+		return ""
+	}
+	return cmp.Diff(want, got)
+}
+
 // plan is Plan, with checks of all that must hold for every result.
 func plan(t tb, m *merge.Merger, observed, desired *unstructured.Unstructured) merge.Result[*unstructured.Unstructured] {
 	t.Helper()
@@ -92,14 +101,14 @@ func plan(t tb, m *merge.Merger, observed, desired *unstructured.Unstructured) m
 	if err != nil {
 		t.Fatalf("Plan: %v", err)
 	}
-	if diff := cmp.Diff(observedBefore, observed) + cmp.Diff(desiredBefore, desired); diff != "" {
+	if diff := quickDiff(observedBefore, observed) + quickDiff(desiredBefore, desired); diff != "" {
 		t.Fatalf("Plan changed an input:\n%s", diff)
 	}
-	if same := cmp.Equal(observed, result.Object()); same == result.Changed() {
+	if same := reflect.DeepEqual(observed, result.Object()); same == result.Changed() {
 		t.Fatalf("Changed is %v, and so is whether the object equals observed", same)
 	}
 	if observed != nil && result.Changed() {
-		if diff := cmp.Diff(respell(result.Object().Object), patched(t, observed.Object, result.Patch())); diff != "" {
+		if diff := quickDiff(respell(result.Object().Object), patched(t, observed.Object, result.Patch())); diff != "" {
 			t.Fatalf("patch %s does not make the object (-object +patched):\n%s", result.Patch(), diff)
 		}
 	}

@@ -177,10 +177,12 @@ func TestCorpus(t *testing.T) {
 					if u.GetNamespace() == "" { // on a cluster-scoped kind too, as a controller might
 						u = s.place(u)
 					}
-					accepted += s.in(t).checkObject(u, 3)
-					if u.GetKind() == "CustomResourceDefinition" {
-						schemas = append(schemas, must(merge.SchemaFromCRD(u)))
-					} else if diff := s.in(t).plan(newMerger(merge.Options{Schemas: schemas}), u).Diff(); diff != "" {
+					edits := 4
+					if u.GetKind() == "CustomResourceDefinition" { // each write takes the server a while
+						edits, schemas = 1, append(schemas, must(merge.SchemaFromCRD(u)))
+					}
+					accepted += s.in(t).checkObject(u, edits)
+					if diff := s.in(t).plan(newMerger(merge.Options{Schemas: schemas}), u).Diff(); diff != "" {
 						t.Errorf("with the project's schemas:\n%s", diff)
 					}
 					if u.GetKind() == "APIService" { // with no server behind it, it would slow discovery down
