@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
@@ -17,7 +19,7 @@ import (
 // HasRecord reports whether an object bears a record of this Merger's that was written for it.
 // Its metadata and kind are enough.
 func (m *Merger) HasRecord(object runtime.Object) bool {
-	if kind.IsNil(object) {
+	if typednil.Is(object) {
 		return false
 	}
 	w := newWalk()
@@ -36,7 +38,7 @@ func (m *Merger) Redact(text string, objects ...runtime.Object) string {
 	defer w.end()
 	var values []string
 	for _, object := range objects {
-		if kind.IsNil(object) {
+		if typednil.Is(object) {
 			continue
 		}
 		k, _ := m.kindOf(nil, object)
@@ -51,13 +53,28 @@ func (m *Merger) Redact(text string, objects ...runtime.Object) string {
 		values = w.appendSensitive(values, t, n)
 	}
 	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
-	var pairs []string
-	for _, value := range values {
-		if value != "" {
-			pairs = append(pairs, value, hidden)
+	values = slices.DeleteFunc(values, func(value string) bool { return value == "" || !strings.Contains(text, value) })
+	var redacted strings.Builder
+	for i := 0; i < len(text); {
+		if found := slices.IndexFunc(values, func(value string) bool { return standsAt(text, i, value) }); found >= 0 {
+			redacted.WriteString(hidden)
+			i += len(values[found])
+		} else {
+			redacted.WriteByte(text[i])
+			i++
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(text)
+	return redacted.String()
+}
+
+// standsAt reports whether text has value at i. A short value must be a word of its own: masking it within other
+// words would garble them, and so give it away.
+func standsAt(text string, i int, value string) bool {
+	const short = 4
+	inWord := func(at int) bool {
+		return at >= 0 && at < len(text) && (unicode.IsLetter(rune(text[at])) || unicode.IsDigit(rune(text[at])))
+	}
+	return strings.HasPrefix(text[i:], value) && (len(value) > short || !inWord(i-1) && !inWord(i+len(value)))
 }
 
 func (w *walk) appendSensitive(values []string, t *shape.Type, n *tree.Node) []string {

@@ -283,6 +283,7 @@ func typeRules(name string) []Rule {
 		return []Rule{
 			{fold: &shape.Mirror{Field: "stringData", Source: "data"}, Defaults: defaults{"type": "Opaque"}},
 			{Path: "data", Sensitive: true},
+			{secretive: true},
 			{Path: "metadata.annotations", flags: shape.NearSecret},
 		}
 	case "core.Namespace":

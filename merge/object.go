@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
 )
@@ -98,7 +99,7 @@ func (w *walk) build(like runtime.Object, old, n *tree.Node) (runtime.Object, er
 	target := reflect.New(t.Elem())
 	if old != nil {
 		copied := like.DeepCopyObject()
-		if reflect.TypeOf(copied) != t || kind.IsNil(copied) {
+		if reflect.TypeOf(copied) != t || typednil.Is(copied) {
 			return nil, fmt.Errorf("DeepCopyObject of a %s returns a %T", t, copied)
 		}
 		target.Elem().Set(reflect.ValueOf(copied).Elem())

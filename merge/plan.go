@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 )
 
@@ -58,7 +59,7 @@ func Plan[T runtime.Object](m *Merger, observed, desired T) (Result[T], error) {
 //
 // A sensitive value is listed but not learned, since the record would have to hold a hash of it.
 func Learn[T runtime.Object](m *Merger, stored, desired T) (Result[T], error) {
-	if kind.IsNil(stored) {
+	if typednil.Is(stored) {
 		return Result[T]{}, errors.New("merge: stored is nil")
 	}
 	return run(m, stored, desired, true)
@@ -68,13 +69,13 @@ func run[T runtime.Object](m *Merger, observed, desired T, learning bool) (Resul
 	switch {
 	case m == nil || m.annotation == "":
 		return Result[T]{}, errors.New("merge: the Merger does not come from New")
-	case kind.IsNil(desired):
+	case typednil.Is(desired):
 		return Result[T]{}, errors.New("merge: desired is nil")
 	}
 	w := newWalk()
 	defer w.end()
 	j := job{walk: w, m: m, desired: desired}
-	if !kind.IsNil(observed) {
+	if !typednil.Is(observed) {
 		j.observed = observed
 	}
 	w.rewrites.learning = learning

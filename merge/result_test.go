@@ -106,4 +106,11 @@ func TestSecretsAreMasked(t *testing.T) {
 	if want := `denied: "(hidden)", (hidden) and (hidden) in x`; got != want {
 		t.Errorf("Redact: got %s, want %s", got, want)
 	}
+	if got, want := m.Redact(`Secret has "e"`, secret(`stringData: {a: e}`, "")), `Secret has "(hidden)"`; got != want {
+		t.Errorf("Redact: got %s, want %s", got, want)
+	}
+	misspelt := plan(t, m, nil, secret(`stringdata: {password: hunter2}`, ""))
+	if text := misspelt.Diff() + fmt.Sprint(misspelt.Object().GetAnnotations()); strings.Contains(text, "hunter2") {
+		t.Errorf("a misspelt field shows in %s", text)
+	}
 }

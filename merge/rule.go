@@ -69,6 +69,7 @@ type Rule struct {
 
 	// The rest serves built-in types alone.
 	flags     shape.Flags
+	secretive bool // a field that the type lacks is sensitive, as a misspelt one may be
 	essential string
 	cedes     map[string]string
 	fold      *shape.Mirror
@@ -113,6 +114,10 @@ func (r *Rule) change(t *shape.Type) error {
 		flagIf(r.Own, shape.Own) | flagIf(r.Release, shape.Release) | flagIf(r.Whole, shape.Whole)
 	if r.Sensitive {
 		t.MarkSensitive()
+	}
+	if r.secretive {
+		t.Elem = t.Item().Clone()
+		t.Elem.MarkSensitive()
 	}
 	if r.Quantity {
 		t.Kind = shape.Quantity

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 
-	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 )
 
@@ -60,7 +60,7 @@ func SchemaFromSMD(gvk schema.GroupVersionKind, s *smd.Schema, typeName string) 
 
 // SchemaFromCRD describes each version of a CustomResourceDefinition, which may be typed or unstructured.
 func SchemaFromCRD(crd runtime.Object) (Schema, error) {
-	if kind.IsNil(crd) {
+	if typednil.Is(crd) {
 		return Schema{}, errors.New("merge: the CustomResourceDefinition is nil")
 	}
 	var definition struct {

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge"
-	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 )
 
 // Object is a Kubernetes object, typed or unstructured. controller-runtime's client.Object has the same methods.
@@ -123,7 +123,7 @@ func (a *Applier) UseCRD(crd runtime.Object) error {
 // The result is valid also when there is an error, which is its Err.
 func (a *Applier) Apply(ctx context.Context, parent, observed, desired Object) (Result, error) {
 	var cached []Object
-	if !kind.IsNil(observed) {
+	if !typednil.Is(observed) {
 		cached = []Object{observed}
 	}
 	p, err := a.newPass(parent, cached, []Object{desired})
@@ -144,7 +144,7 @@ func (a *Applier) Apply(ctx context.Context, parent, observed, desired Object) (
 // Kinds are written in the order in which they first appear in desired, and the objects of one kind concurrently.
 // One child's failure stops no other write, but all deletes. The error joins the Err of each result.
 func (a *Applier) Sync(ctx context.Context, parent Object, observed, desired []Object) (Report, error) {
-	if kind.IsNil(parent) {
+	if typednil.Is(parent) {
 		return Report{}, errors.New("apply: the parent is nil")
 	}
 	p, err := a.newPass(parent, observed, desired)

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge"
-	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 )
 
 // attempts is how often one pass tries to write one object.
@@ -43,7 +43,7 @@ type child struct {
 // desire starts the work on a desired object. Its namespace is a guess until the kind's scope is known.
 func (p *pass) desire(desired Object) *child {
 	c := &child{pass: p, like: desired}
-	if kind.IsNil(desired) {
+	if typednil.Is(desired) {
 		c.Action, c.Reason, c.Err = Failed, ReasonError, errors.New("apply: a desired object is nil")
 		return c
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 )
 
 // Items returns the items of lists, such as a *corev1.ServiceList, without copying them.
@@ -21,7 +21,7 @@ import (
 func Items(lists ...runtime.Object) []Object {
 	var objects []Object
 	for _, list := range lists {
-		if kind.IsNil(list) {
+		if typednil.Is(list) {
 			continue
 		}
 		add := func(item runtime.Object) error {

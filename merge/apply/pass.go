@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-k8s/evenkeel/internal/requeue"
+	"github.com/evenkeel-k8s/evenkeel/internal/typednil"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/kind"
 )
 
@@ -38,7 +39,7 @@ func (a *Applier) newPass(parent Object, observed, desired []Object) (*pass, err
 		return nil, errors.New("apply: the Applier does not come from New")
 	}
 	p := &pass{Applier: a, cached: observed, wanted: desired, started: a.opts.Clock.Now()}
-	if kind.IsNil(parent) {
+	if typednil.Is(parent) {
 		return p, nil
 	}
 	ref, err := p.refOf(parent)
@@ -72,7 +73,7 @@ func (p *pass) refOf(object Object) (Ref, error) {
 	k, ok := p.kinds[t]
 	if !ok {
 		for _, other := range slices.Concat(p.wanted, p.cached) {
-			if reflect.TypeOf(other) == t && !kind.IsNil(other) && !isComplete(k) {
+			if reflect.TypeOf(other) == t && !typednil.Is(other) && !isComplete(k) {
 				k = kind.Of(other, nil).GroupVersionKind()
 			}
 		}
@@ -155,7 +156,7 @@ func (p *pass) pair() (children, extras []*child) {
 		byKey[c.Ref.key()] = c
 	}
 	for _, observed := range p.cached {
-		if kind.IsNil(observed) {
+		if typednil.Is(observed) {
 			continue
 		}
 		ref, err := p.refOf(observed)

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -88,13 +87,11 @@ func race(b *testing.B, t task, ours contender, peers ...contender) {
 		for i := range work {
 			goruntime.GC() // each pays for its own garbage
 			work[i]()
-			runs := 0
-			spent := threadTime(func() {
-				for start := time.Now(); time.Since(start) < 20*time.Millisecond; runs++ {
-					work[i]()
-				}
-			})
-			times[i] = append(times[i], float64(spent)/float64(runs))
+			runs, start := 0, time.Now()
+			for ; time.Since(start) < 20*time.Millisecond; runs++ {
+				work[i]()
+			}
+			times[i] = append(times[i], float64(time.Since(start))/float64(runs))
 		}
 	}
 	best := math.Inf(1)
@@ -111,17 +108,6 @@ func race(b *testing.B, t task, ours contender, peers ...contender) {
 	allocations, size := memoryOf(work[0])
 	b.ReportMetric(allocations, "allocs/op")
 	b.ReportMetric(size, "B/op")
-}
-
-// threadTime returns how long f takes, less the time for which other threads and programs have its core.
-func threadTime(f func()) time.Duration {
-	goruntime.LockOSThread()
-	defer goruntime.UnlockOSThread()
-	var start, end unix.Timespec
-	check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &start))
-	f()
-	check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &end))
-	return time.Duration(end.Nano() - start.Nano())
 }
 
 // memoryOf returns how many allocations a call makes, and of how many bytes.
@@ -196,16 +182,16 @@ func printFirstUse(name string) {
 	t := task{observed: &unstructured.Unstructured{}, sample: fixture("Deployment")}
 	check(json.NewDecoder(os.Stdin).Decode(t.observed))
 	t.last, t.desired = t.sample, t.sample
-	spent := threadTime(func() {
-		switch name {
-		case withPlan.name:
-			withPlan.prepare(t)()
-		case "smd6": // with client-go's schema, and not the benchmarks' copy of it
-			must(builtinValue(t.observed.(*unstructured.Unstructured)).Merge(builtinValue(t.sample)))
-		default:
-			strategicPatch(t)()
-		}
-	})
+	start := time.Now()
+	switch name {
+	case withPlan.name:
+		withPlan.prepare(t)()
+	case "smd6": // with client-go's schema, and not the benchmarks' copy of it
+		must(builtinValue(t.observed.(*unstructured.Unstructured)).Merge(builtinValue(t.sample)))
+	default:
+		strategicPatch(t)()
+	}
+	spent := time.Since(start)
 	fmt.Println(spent.Nanoseconds())
 }
 

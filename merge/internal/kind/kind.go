@@ -82,9 +82,3 @@ func GoName(object runtime.Object) string {
 	}
 	return t.Name()
 }
-
-// IsNil reports whether an object is nil, or a nil pointer.
-func IsNil(object runtime.Object) bool {
-	v := reflect.ValueOf(object)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
-}
