@@ -182,36 +182,46 @@ func (s *soak) checkRequests() {
 	}
 }
 
-// checkPace holds the pods of each spell to the bounds in docs/backoff.md.
+// checkPace fails the test if any pod came sooner than docs/backoff.md allows.
 func (s *soak) checkPace() {
 	s.witness.mu.Lock()
 	defer s.witness.mu.Unlock()
-	made, late := map[string]int{}, map[string]int{}
-	for _, worker := range s.witness.workers {
-		made[worker.spell]++
-		if worker.failed.Sub(worker.born) >= 5*time.Second {
-			late[worker.spell]++
-		}
+	made := map[string][]*worker{}
+	for _, w := range slices.SortedFunc(maps.Values(s.witness.workers), func(a, b *worker) int { return a.born.Compare(b.born) }) {
+		made[w.spell] = append(made[w.spell], w)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.spells)) {
 		spell := s.spells[key]
-		lasted := cmp.Or(spell.end, time.Now()).Sub(spell.start)
-		// A pool may fill up, replace each pod at once, and from then on each replica once in 10 seconds.
-		limit := 2*spell.replicas + spell.replicas*int(lasted/time.Second)/10
-		if spell.broken { // A burst, and then probes at least 4.5, 13.5, 40.5, 121.5 and 243 seconds apart.
-			limit = min(2*spell.replicas, 10) + 5*late[key] // A pod that a busy node is slow to fail has earned 5 more.
-			for gap, left := 4500*time.Millisecond, lasted; left > 0; gap, left = min(3*gap, 243*time.Second), left-gap {
-				limit++
+		for i, w := range made[key] {
+			if limit := spell.limit(made[key][:i], w.born); i >= limit {
+				s.t.Errorf("%s floods: %d pods in %v, want at most %d", key, i+1, w.born.Sub(spell.start), limit)
+				break
 			}
 		}
-		if limit += spell.disturbed; made[key] > limit {
-			s.t.Errorf("%s made %d pods in %v, want at most %d", key, made[key], lasted, limit)
-		}
 		if spell.broken && strings.HasPrefix(key, doomed) {
-			s.t.Logf("%d doomed replicas made %d pods in %v", spell.replicas, made[key], lasted.Round(time.Second))
+			s.t.Logf("%d doomed replicas made %d pods in %v", spell.replicas, len(made[key]), spell.end.Sub(spell.start).Round(time.Second))
 		}
 	}
 	s.t.Logf("%d pods from %d templates", len(s.witness.workers), len(s.spells))
+}
+
+// limit returns how many pods the spell may have had by now, given those that it made earlier.
+func (s *spell) limit(earlier []*worker, now time.Time) int {
+	elapsed := now.Sub(s.start)
+	if !s.broken { // A pool may fill up, replace each pod at once, and from then on each replica once in 10 seconds.
+		return s.disturbed + 2*s.replicas + s.replicas*int(elapsed/time.Second)/10
+	}
+	// A burst, and then probes at least 4.5, 13.5, 40.5, 121.5 and 243 seconds apart.
+	limit := s.disturbed + min(2*s.replicas, 10)
+	for gap, left := 4500*time.Millisecond, elapsed; left > 0; gap, left = min(3*gap, 243*time.Second), left-gap {
+		limit++
+	}
+	for _, w := range earlier { // A pod that a busy node takes 5 seconds to fail has earned 5 more by then.
+		if lasted := w.born.Add(4500 * time.Millisecond); w.failed.After(lasted) && now.After(lasted) {
+			limit += 5
+		}
+	}
+	return limit
 }
 
 // checkOutcomes compares what each worker's main did with what its pool's status said.
