@@ -100,18 +100,14 @@ func BenchmarkImport(b *testing.B) {
 			return func(b *testing.B) {
 				program := build(b, slices.Concat(base, uses)...)
 				var with, without []float64
-				var allocs int
 				for b.Loop() { // The two take turns, so that both meet the same load.
-					a, aAllocs := total(trace(b, program))
-					z, zAllocs := total(trace(b, baseline))
-					with, without, allocs = append(with, a), append(without, z), aAllocs-zAllocs
+					with, without = append(with, total(trace(b, program))), append(without, total(trace(b, baseline)))
 				}
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(kibibytes(b, baseline), "base-KiB")
 				b.ReportMetric(median(without), "base-init-ms")
 				b.ReportMetric(kibibytes(b, program)-kibibytes(b, baseline), "added-KiB")
 				b.ReportMetric(median(with)-median(without), "added-init-ms")
-				b.ReportMetric(float64(allocs), "added-init-allocs")
 			}
 		}
 		for _, u := range packages {
@@ -121,11 +117,11 @@ func BenchmarkImport(b *testing.B) {
 	}
 }
 
-func total(inits []initialisation) (milliseconds float64, allocs int) {
+func total(inits []initialisation) (milliseconds float64) {
 	for _, i := range inits {
-		milliseconds, allocs = milliseconds+i.milliseconds, allocs+i.allocs
+		milliseconds += i.milliseconds
 	}
-	return milliseconds, allocs
+	return milliseconds
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
