@@ -36,6 +36,8 @@ test-server: servers
 
 bench: servers
 	cd test && go test -p 1 -timeout 2h -run '^$$' -bench . -benchmem ./...
+	cd test/calico && go test -run '^$$' -bench . -benchmem -benchtime 500ms
+	go test -count 1 -run TestFigures -v ./backoff
 
 servers: $(KUBEBUILDER_ASSETS)/kube-apiserver $(KUBEBUILDER_ASSETS)/etcd
 

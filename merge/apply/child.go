@@ -33,7 +33,6 @@ type child struct {
 
 	partial  bool // observed has only metadata, or is of another version
 	live     bool // current came from the server
-	asked    bool // a request was made
 	outdated bool // it waits for someone to delete it
 
 	cachedPatch uint64 // the hash of the patch that observed led to
@@ -108,7 +107,7 @@ func (c *child) run(ctx context.Context, work func(context.Context) error) {
 	if current, like, k := c.current, c.like, c.Ref.Kind; current != nil {
 		c.object = func() Object { return convert(current, like, k) }
 	}
-	if c.asked && c.Action != Unchanged {
+	if c.Action != Unchanged {
 		klog.FromContext(ctx).V(4).Info("Applied", "result", c.Result, "dryRun", c.dryRun)
 	}
 }
@@ -155,7 +154,9 @@ func (c *child) locate(ctx context.Context) error {
 
 // request returns the client, for one request.
 func (c *child) request() Client {
-	c.asked = true
+	if c.beforeRequest != nil {
+		c.beforeRequest()
+	}
 	return c.client
 }
 

@@ -33,14 +33,18 @@ func ForConfig(config *rest.Config) (Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("apply: %w", err)
 	}
-	c := &configClient{server: server, mappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, documents: map[string]document{}}
+	c := &configClient{
+		server: server, discovering: newTurn(),
+		mappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, documents: map[string]document{},
+	}
 	c.dynamicClient = dynamicClient{client: dynamic.New(server), mapping: c.discover}
 	return c, nil
 }
 
 type configClient struct {
 	dynamicClient
-	server *rest.RESTClient
+	server      *rest.RESTClient
+	discovering turn
 
 	mu        sync.Mutex // guards the maps
 	mappings  map[schema.GroupVersionKind]*meta.RESTMapping
@@ -60,11 +64,21 @@ func pathOf(kind schema.GroupVersionKind) string {
 	return "apis/" + kind.GroupVersion().String()
 }
 
-func (c *configClient) discover(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+func (c *configClient) known(kind schema.GroupVersionKind) *meta.RESTMapping {
 	c.mu.Lock()
-	mapping := c.mappings[kind]
-	c.mu.Unlock()
-	if mapping != nil {
+	defer c.mu.Unlock()
+	return c.mappings[kind]
+}
+
+func (c *configClient) discover(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	if mapping := c.known(kind); mapping != nil {
+		return mapping, nil
+	}
+	if err := c.discovering.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer c.discovering.unlock()
+	if mapping := c.known(kind); mapping != nil {
 		return mapping, nil
 	}
 	var list metav1.APIResourceList

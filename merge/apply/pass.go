@@ -32,6 +32,8 @@ type pass struct {
 	kinds map[reflect.Type]schema.GroupVersionKind // of the Go types that the scheme lacks
 	// The namespaces and definitions that have been created, or would have in a dry run. It changes only between kinds.
 	made []Ref
+
+	beforeRequest func() // may be nil
 }
 
 func (a *Applier) newPass(parent Object, observed, desired []Object) (*pass, error) {
@@ -203,24 +205,20 @@ func byKind(children []*child) [][]*child {
 	return batches
 }
 
-// each calls do for each child. Until one has needed a request it starts no goroutine, so a quiet pass has none, and
-// discovery is not asked the same thing many times over.
+// each calls do for each child. It starts goroutines only at the first request, so a quiet pass has none.
 func (p *pass) each(children []*child, do func(*child)) {
-	for asked := false; len(children) > 0 && !asked; children = children[1:] {
-		do(children[0])
-		asked = children[0].asked
-	}
-	if len(children) == 0 {
-		return
-	}
 	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(p.opts.Concurrency, len(children)) {
-		workers.Go(func() {
-			for i := next.Add(1); i <= int64(len(children)); i = next.Add(1) {
-				do(children[i-1])
-			}
-		})
+	work := func() {
+		for i := next.Add(1); i <= int64(len(children)); i = next.Add(1) {
+			do(children[i-1])
+		}
 	}
+	var workers sync.WaitGroup
+	p.beforeRequest = sync.OnceFunc(func() {
+		for range min(p.opts.Concurrency-1, len(children)-int(next.Load())) {
+			workers.Go(work)
+		}
+	})
+	work()
 	workers.Wait()
 }

@@ -77,7 +77,7 @@ func (m *mergers) of(k schema.GroupVersionKind) *source {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.sources[k] == nil {
-		s = &source{mergers: m, kind: k, fixed: kind.FromGroupVersionKind(k).IsBuiltin(), turn: make(chan struct{}, 1)}
+		s = &source{mergers: m, kind: k, fixed: kind.FromGroupVersionKind(k).IsBuiltin(), turn: newTurn()}
 		s.current.Store(m.base)
 		for _, given := range m.given {
 			if given.Has(k) {
@@ -97,7 +97,7 @@ type source struct {
 	fixed   bool // the cluster is not asked
 	current atomic.Pointer[merge.Merger]
 
-	turn    chan struct{} // a lock that a context can give up on; it guards the rest
+	turn    turn          // guards the rest
 	fetched time.Time     // when the last attempt began
 	wait    time.Duration // before the next attempt, if the last one failed
 }
@@ -110,15 +110,10 @@ func (s *source) canChange() bool { return !s.fixed && s.merger() != s.base }
 // refresh asks the cluster for the schema, unless it was asked after this time. If that fails, the last schema serves,
 // or else the guess.
 func (s *source) refresh(ctx context.Context, after time.Time) {
-	if s.fixed {
+	if s.fixed || s.turn.lock(ctx) != nil {
 		return
 	}
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return
-	}
+	defer s.turn.unlock()
 	now := s.clock.Now()
 	if s.wait > 0 && now.Sub(s.fetched) < s.wait || s.wait == 0 && !s.fetched.Before(after) {
 		return

@@ -3,6 +3,7 @@ package apply_test
 import (
 	"context"
 	"fmt"
+	goruntime "runtime"
 	"strings"
 	"testing"
 	"time"
@@ -107,6 +108,9 @@ func newContender(b *testing.B, name string, pass func(*contender, objects)) *co
 func (c *contender) run(phase string, n, revision int) {
 	desired := children(n, revision)
 	c.requests.Take()
+	if n >= 1000 { // each pays for its own garbage; before a short pass, this would only empty pools and caches
+		goruntime.GC()
+	}
 	start := time.Now()
 	c.pass(c, desired)
 	if total := c.cost[phase]; total != nil {

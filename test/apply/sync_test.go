@@ -131,12 +131,11 @@ func TestConcurrencyIsBounded(t *testing.T) {
 				tooMany.Store(true)
 			}
 			defer flying.Add(-1)
-			if r.Method == http.MethodPost { // after the first, which goes alone, three must meet
-				if n := creates.Add(1); n == 4 {
+			if r.Method == http.MethodPost { // the first three must meet
+				if creates.Add(1) == 3 {
 					close(full)
-				} else if n > 1 {
-					<-full
 				}
+				<-full
 			}
 			return next.RoundTrip(r)
 		})

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -22,6 +23,7 @@ const (
 	asQuantity
 	asIntOrString
 	asBase64
+	asTime
 )
 
 // goType is what reading a Go type takes.
@@ -59,6 +61,8 @@ func formOf(t reflect.Type) form {
 		return asQuantity
 	case t == reflect.TypeFor[intstr.IntOrString]():
 		return asIntOrString
+	case t == reflect.TypeFor[metav1.Time]():
+		return asTime
 	case pointer.Implements(reflect.TypeFor[json.Marshaler]()), pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return marshaled
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:

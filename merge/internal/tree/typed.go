@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"math"
 	"reflect"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -37,6 +39,10 @@ func (a *Arena) setForm(n *Node, v reflect.Value, form form) {
 			n.Kind, n.Str = String, value.StrVal
 		} else {
 			n.Kind, n.Num = Int, int64(value.IntVal)
+		}
+	case asTime: // every stored object has one
+		if value, _ := reflect.TypeAssert[metav1.Time](v); !value.IsZero() {
+			n.Kind, n.Str = String, value.UTC().Format(time.RFC3339)
 		}
 	case asBase64:
 		if !v.IsNil() {
