@@ -1,8 +1,8 @@
 // Package dedup makes equal parts of API objects use the same memory.
 //
-// It walks objects by field offset, because a walk through package reflect would cost as much as decoding them. This
-// is the library's only use of package unsafe. Memory is only ever read as the type that it was allocated with: each
-// type has a table of its own, and a value's length is part of its key.
+// It walks objects by field offset, because a walk through package reflect would cost as much as decoding them. Memory
+// is only ever read as the type that it was allocated with: each type has a table of its own, and a value's length is
+// part of its key.
 package dedup
 
 import (
