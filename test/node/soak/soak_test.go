@@ -123,12 +123,13 @@ func (s *soak) rest() operator.Footprint {
 	return s.process.Footprint()
 }
 
-// await waits until obstacle, which says what is in the way, returns nothing.
+// await waits until obstacle, which says what is in the way, returns nothing. The soak keeps editing the same field
+// of a child, which apply takes for a rival and may leave for five minutes, so the deadline is longer than that.
 func (s *soak) await(what string, obstacle func() string) {
 	s.t.Helper()
 	pace := time.NewTicker(250 * time.Millisecond)
 	defer pace.Stop()
-	for deadline := time.Now().Add(3 * time.Minute); ; <-pace.C {
+	for deadline := time.Now().Add(6 * time.Minute); ; <-pace.C {
 		if last := obstacle(); last == "" {
 			return
 		} else if time.Now().After(deadline) {
