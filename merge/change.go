@@ -4,16 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/shape"
 	"github.com/evenkeel-k8s/evenkeel/merge/internal/tree"
 )
-
-// hidden stands for a sensitive value.
-const hidden = "(hidden)"
 
 // Change is one difference between the observed object and the merged one.
 type Change struct {
@@ -85,7 +81,7 @@ func (w *walk) show(t *shape.Type, n *tree.Node) any {
 	case n == nil || n.Kind == tree.Null:
 		return nil
 	case t.Has(shape.Sensitive) && w.isLeaf(t, n):
-		return hidden
+		return shape.Hidden
 	case n.Kind == tree.Map:
 		m := make(map[string]any, len(w.Kids(n)))
 		for _, kid := range w.Kids(n) {
@@ -139,8 +135,8 @@ func (c Change) writeTo(diff *strings.Builder) {
 }
 
 func brief(value any) string {
-	if value == hidden {
-		return hidden
+	if value == shape.Hidden {
+		return shape.Hidden
 	}
 	var text strings.Builder
 	writer := json.NewEncoder(&text)
@@ -153,17 +149,11 @@ func brief(value any) string {
 
 // printable escapes what a terminal would act on, and ends after 200 characters.
 func printable(s string) string {
-	var text strings.Builder
 	count := 0
-	for _, r := range s {
+	for i := range s {
 		if count++; count > 200 {
-			return fmt.Sprintf("%s... (%d bytes)", &text, len(s))
-		}
-		if unicode.IsPrint(r) {
-			text.WriteRune(r)
-		} else {
-			text.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			return fmt.Sprintf("%s... (%d bytes)", oneline.Escaped(s[:i]), len(s))
 		}
 	}
-	return text.String()
+	return oneline.Escaped(s)
 }

@@ -57,7 +57,7 @@ func (m *Merger) Redact(text string, objects ...runtime.Object) string {
 	var redacted strings.Builder
 	for i := 0; i < len(text); {
 		if found := slices.IndexFunc(values, func(value string) bool { return standsAt(text, i, value) }); found >= 0 {
-			redacted.WriteString(hidden)
+			redacted.WriteString(shape.Hidden)
 			i += len(values[found])
 		} else {
 			redacted.WriteByte(text[i])

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 	"github.com/evenkeel-k8s/evenkeel/selector/audit"
 )
 
@@ -68,7 +69,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	switch {
 	case err != nil:
-		fmt.Fprintln(stderr, "selector-audit:", printable(err.Error()))
+		fmt.Fprintln(stderr, "selector-audit:", oneline.Escaped(err.Error()))
 		return exitBadInput
 	case len(r.Errors) > 0:
 		return exitBadInput

@@ -7,12 +7,11 @@ import (
 	"io"
 	"os"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/evenkeel-k8s/evenkeel/internal/oneline"
 	"github.com/evenkeel-k8s/evenkeel/selector/audit"
 )
 
@@ -40,10 +39,10 @@ func (r *report) fail(where string, err error) {
 
 func (r *report) write(opts options, stdout, stderr io.Writer) error {
 	for _, where := range r.Skipped {
-		fmt.Fprintf(stderr, "selector-audit: %s: skipped, not a Kubernetes object\n", printable(where))
+		fmt.Fprintf(stderr, "selector-audit: %s: skipped, not a Kubernetes object\n", oneline.Escaped(where))
 	}
 	for _, message := range r.Errors {
-		fmt.Fprintln(stderr, "selector-audit:", printable(message))
+		fmt.Fprintln(stderr, "selector-audit:", oneline.Escaped(message))
 	}
 	if r.Read == 0 && len(r.Errors) == 0 {
 		fmt.Fprintln(stderr, "selector-audit: warning: the input has no objects")
@@ -78,10 +77,10 @@ func writeFinding(w io.Writer, f audit.Finding) {
 	const mostObjects = 12
 	row := func(label, text string) {
 		if text != "" {
-			fmt.Fprintf(w, "  %-9s %s\n", label, printable(text))
+			fmt.Fprintf(w, "  %-9s %s\n", label, oneline.Escaped(text))
 		}
 	}
-	fmt.Fprintf(w, "%s [%s] %s\n", f.Severity, f.Rule, printable(f.Message))
+	fmt.Fprintf(w, "%s [%s] %s\n", f.Severity, f.Rule, oneline.Escaped(f.Message))
 	for i, ref := range f.Objects {
 		label, text := "", ref.String()
 		if i == 0 {
@@ -110,23 +109,10 @@ func count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// printable escapes what a terminal would act on. Names and labels come from the input.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
-
 // progressOn returns a function that rewrites one line of w if that is a terminal. The empty status clears it.
 func progressOn(w io.Writer) func(status string) {
 	if file, ok := w.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
 		return func(string) {}
 	}
-	return func(status string) { fmt.Fprint(w, "\r\x1b[K", printable(status)) }
+	return func(status string) { fmt.Fprint(w, "\r\x1b[K", oneline.Escaped(status)) }
 }

@@ -2,6 +2,7 @@
 package oneline
 
 import (
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -14,4 +15,17 @@ func Of(text string, limit int) string {
 		text = strings.ToValidUTF8(text[:limit-len("...")], "") + "..."
 	}
 	return text
+}
+
+// Escaped writes each character that a terminal would act on as a Go escape.
+func Escaped(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
 }

@@ -178,7 +178,7 @@ func (c *child) change(ctx context.Context, p plan, adopting bool) error {
 		return err
 	}
 	terminating := c.current.GetDeletionTimestamp() != nil
-	if strategy := c.policy.Strategy; (strategy == OnDelete || strategy == Recreate) && !terminating && slices.ContainsFunc(p.Changes(), isSubstantial) && !c.refused.isOf(patch) {
+	if strategy := c.policy.Strategy; (strategy == OnDelete || strategy == Recreate) && !terminating && slices.ContainsFunc(p.Changes(), isSubstantial) {
 		return c.withoutPatch(ctx, p)
 	}
 	refused := c.unspokenRefusal(p)

@@ -69,7 +69,7 @@ func immutableCauses(err error) []metav1.StatusCause {
 func (c *child) explain(p plan, refused error) error {
 	causes := immutableCauses(refused)
 	if len(causes) == 0 {
-		return fmt.Errorf("patching it: %w", c.scrub(refused))
+		return c.patchError(refused)
 	}
 	var fields []string
 	for _, cause := range causes {

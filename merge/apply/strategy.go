@@ -75,8 +75,11 @@ func (c *child) isAsGoodAsNew(ctx context.Context, p plan) bool {
 	}
 	changes := slices.DeleteFunc(slices.Clone(p.Changes()), not(isSubstantial))
 	hash := maphash.String(c.memory.seed, fmt.Sprint(changes))
+	if c.policy.Strategy == OnDelete && c.memory.recall(c.Ref.key()).waiting == hash {
+		return false
+	}
 	_, body, err := c.replacement()
-	if err != nil || c.policy.Strategy == OnDelete && c.memory.recall(c.Ref.key()).waiting == hash {
+	if err != nil {
 		return false
 	}
 	body.SetName("")
@@ -102,7 +105,9 @@ func (c *child) explains(probe *unstructured.Unstructured, changes []merge.Chang
 	})
 }
 
-func isMasked(change merge.Change) bool { return strings.Contains(fmt.Sprint(change.Old), "(hidden)") }
+func isMasked(change merge.Change) bool {
+	return strings.Contains(fmt.Sprint(change.Old), shape.Hidden)
+}
 
 func topField(change merge.Change) string {
 	if steps, err := shape.Parse(change.Path); err == nil && len(steps) > 0 {

@@ -76,19 +76,23 @@ func isUnanswered(err error) bool {
 // send sends a plan's patch.
 func (c *child) send(ctx context.Context, p plan, patch []byte) (*unstructured.Unstructured, error) {
 	stored, err := c.request().Patch(ctx, c.Ref, patch, metav1.PatchOptions{DryRun: c.dryRunOption(), FieldManager: c.opts.FieldManager})
-	switch {
-	case err == nil:
+	if err == nil {
 		return stored, nil
+	}
+	failure := c.patchError(err)
+	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		return nil, doubt{fmt.Errorf("patching it: %w", c.scrub(err))}
+		return nil, doubt{failure}
 	case ctx.Err() == nil && (apierrors.IsInvalid(err) || isUnanswered(err) || len(immutableCauses(err)) > 0):
 		// An operation that does not apply is Invalid on a server, and a plain error on a fake.
 		c.refused = refusal{c.current, p, patch, err}
-		return nil, doubt{fmt.Errorf("patching it: %w", c.scrub(err))}
+		return nil, doubt{failure}
 	default:
-		return nil, fmt.Errorf("patching it: %w", c.scrub(err))
+		return nil, failure
 	}
 }
+
+func (c *child) patchError(err error) error { return fmt.Errorf("patching it: %w", c.scrub(err)) }
 
 func (c *child) update(ctx context.Context, p plan, patch []byte, adopting bool) error {
 	before := c.current

@@ -117,6 +117,9 @@ type DefaultIf struct {
 	Value any
 }
 
+// Hidden is shown in place of a [Sensitive] value.
+const Hidden = "(hidden)"
+
 // Unknown is the type of a position that nothing describes.
 var Unknown = &Type{}
 
